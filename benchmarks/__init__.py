@@ -1,0 +1,1 @@
+"""Speed and accuracy measurements; run them as modules from the project root."""

@@ -1,0 +1,49 @@
+"""The flipping module, which puts two defocused images side by side on one sensor."""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from qpmsim.errors import InputError
+from qpmsim.resample import sample_at
+from qpmsim.settings import MICROMETRES, Number, Settings, Value, setting
+from qpmsim.specimens import centred_axis_um
+
+
+class FlippingModule(Settings):
+    """The first plane fills the left half. The second is turned, shifted, and mirrored into the right half."""
+
+    shift_um: Value = setting(Number(-50, 50, MICROMETRES, shape=(2,)), (0.0, 0.0))
+    rotation_deg: Value = setting(Number(-10, 10), 0.0)
+    """About the middle of the field, from +x toward +y."""
+
+    def join(self, planes: Float[Array, "2 y x"], pixel_um: float) -> Float[Array, "1 y 2*x"]:
+        y, x = _mesh(planes[1])
+        shift = self.shift_um / pixel_um
+        moved = _sample_from_middle(planes[1], *_turned(y - shift[0], x - shift[1], -self.rotation_deg))
+        return jnp.concatenate([planes[0], moved[:, ::-1]], axis=1)[None]
+
+    def split(self, sensor: Float[Array, "1 y 2*x"], pixel_um: float) -> Float[Array, "2 y x"]:
+        """Undo `join`."""
+        if sensor.shape[0] != 1 or sensor.shape[2] % 2:
+            raise InputError(
+                f"with [flipping] a recording is one frame of even width, but this is {sensor.shape[0]} "
+                f"of width {sensor.shape[2]}"
+            )
+        first, mirrored = jnp.split(sensor[0], 2, axis=1)
+        y, x = _turned(*_mesh(first), self.rotation_deg)
+        shift = self.shift_um / pixel_um
+        return jnp.stack([first, _sample_from_middle(mirrored[:, ::-1], y + shift[0], x + shift[1])])
+
+
+def _mesh(image: jax.Array) -> tuple[jax.Array, jax.Array]:
+    return centred_axis_um(image.shape[0], 1.0)[:, None], centred_axis_um(image.shape[1], 1.0)[None, :]
+
+
+def _turned(y: jax.Array, x: jax.Array, angle_deg: Value) -> tuple[jax.Array, jax.Array]:
+    cos, sin = jnp.cos(jnp.radians(angle_deg)), jnp.sin(jnp.radians(angle_deg))
+    return y * cos + x * sin, x * cos - y * sin
+
+
+def _sample_from_middle(image: jax.Array, y: jax.Array, x: jax.Array) -> jax.Array:
+    return sample_at(image, y + image.shape[0] // 2, x + image.shape[1] // 2)

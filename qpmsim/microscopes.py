@@ -1,0 +1,234 @@
+"""The two microscopes."""
+
+import abc
+import functools
+from typing import Any, ClassVar, Self
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Complex, Float
+
+from qpmsim.camera import Camera
+from qpmsim.errors import InputError
+from qpmsim.fastmath import phasor
+from qpmsim.flaws import Flaws, InterferometerFlaws
+from qpmsim.flipping import FlippingModule
+from qpmsim.optics import modes
+from qpmsim.optics.layout import Layout, lay_out
+from qpmsim.optics.plan import Needs, Plan, optical_needs, specimen_needs
+from qpmsim.optics.pupil import Optics
+from qpmsim.optics.render import Light, Sampling, render
+from qpmsim.optics.zernike import parse_aberrations
+from qpmsim.settings import MICROMETRES, Number, Settings, Value, setting
+from qpmsim.specimens import INDEX, Specimen
+from qpmsim.tracing import array_module, is_traced
+from qpmsim.units import PIXEL_UM, WAVELENGTH_UM
+
+Frames = Float[Array, "frame y x"]
+
+
+class Microscope(Settings):
+    """The optics that both kinds share. `docs/microscopes.md` describes each setting."""
+
+    kind: ClassVar[str]
+    passes: ClassVar[int]
+
+    wavelength_um: Value = setting(WAVELENGTH_UM)
+    na: Value = setting(Number(0.005, 1.7))
+    pixel_um: float = setting(PIXEL_UM, static=True)
+    coherence: Value = setting(Number(0, 1, "it is the condenser's NA over the objective's"), 0.0)
+    annulus: Value = setting(Number(0, 0.99, "it is the source's inner radius over its outer"), 0.0)
+    bandwidth_um: Value = setting(Number(0, 5, MICROMETRES), 0.0)
+    immersion_index: Value = setting(INDEX, 1.0)
+    focus_um: Value = setting(Number(-1000, 1000, MICROMETRES), 0.0)
+    aberrations_um: dict[str, Value] = eqx.field(default_factory=dict, metadata={"parse": parse_aberrations})
+    tolerance: float = setting(Number(1e-3, 0.2, "it is a fraction: 1 % is 0.01"), 0.01, static=True)
+    camera: Camera | None = setting(Camera.parse, None)
+    flaws: Flaws | None = setting(Flaws.parse, None)
+    plan: Plan = eqx.field(default=Plan(), static=True, repr=False)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not is_traced(self.na, self.immersion_index) and self.na > self.immersion_index:
+            raise InputError(
+                f"`na` = {self.na:g} exceeds `immersion_index` = {self.immersion_index:g}; "
+                "water is 1.33 and oil 1.515"
+            )
+        if not is_traced(self.bandwidth_um, self.wavelength_um) and self.bandwidth_um > self.wavelength_um / 2:
+            raise InputError(f"`bandwidth_um` = {self.bandwidth_um:g} exceeds half of `wavelength_um`")
+        self.plan = self.plan.covering(self._needs())
+
+    @property
+    @abc.abstractmethod
+    def planes_um(self) -> Value:
+        """The defocus of each distinct image, with `focus_um` added."""
+
+    @property
+    @abc.abstractmethod
+    def frame_count(self) -> int:
+        """How many ideal frames there are."""
+
+    @property
+    def _exposures(self) -> int:
+        """How many separate moments a recording has."""
+        return self.frame_count
+
+    @abc.abstractmethod
+    def _ideal(self, light: Light) -> Frames: ...
+
+    @abc.abstractmethod
+    def _flawed(self, light: Light, lamp: Value, aperture_um: Value, key: jax.Array) -> Frames:
+        """The light on the sensor."""
+
+    def image(self, specimen: Specimen) -> Frames:
+        """The ideal frames: no flaws and no camera, and a mean of 1 where there is no specimen."""
+        return self._run(_image, specimen)
+
+    def record(self, specimen: Specimen, key: jax.Array) -> Frames:
+        """What the instrument delivers: frames with its flaws, in its camera's counts if it has one."""
+        return self._run(_record, specimen, key)
+
+    def field(self, specimen: Specimen) -> Complex[Array, "plane y x"]:
+        """The image field `⟨u⟩`, relative to that with no specimen and averaged over the source."""
+        return self._run(_field, specimen)
+
+    def planned_for(self, specimen: Specimen | None = None, **extremes: Any) -> Self:
+        """This microscope, with a plan that also covers the specimen and the given values of settings."""
+        plan = self.replace(**extremes).plan
+        if specimen is not None:
+            plan = plan.covering(specimen_needs(specimen, self.optics, plan, self.pixel_um))
+        return self.replace(plan=plan)
+
+    @property
+    def optics(self) -> Optics:
+        return Optics(
+            wavelength_um=self.wavelength_um,
+            bandwidth_um=self.bandwidth_um,
+            na=self.na,
+            coherence=self.coherence,
+            annulus=self.annulus,
+            immersion_index=self.immersion_index,
+            aberrations_um=self.aberrations_um,
+            planes_um=self.planes_um,
+            passes=self.passes,
+        )
+
+    def _needs(self) -> Needs:
+        shift_um = 0.0 if self.flaws is None else 1.0 + self.flaws.largest_shift_um(self.frame_count)
+        return optical_needs(self.optics) | {"shift_um": shift_um}
+
+    def _run(self, compute: Any, specimen: Specimen, *extra: jax.Array) -> jax.Array:
+        if not isinstance(specimen, Specimen):
+            raise InputError(f"a specimen is an OplMap, an IndexVolume or a Body, not {type(specimen).__name__}")
+        optics, needs = self.optics, self._needs()
+        plan = self.plan.covering(needs)
+        needs |= specimen_needs(specimen, optics, plan, self.pixel_um)
+        plan = plan.covering(needs)
+        layout = lay_out(plan, specimen, self.pixel_um, len(optics.planes_um), self.passes, self.tolerance)
+        specimen = jax.tree.map(lambda leaf: jnp.asarray(leaf, float), specimen)
+        return plan.guard(compute(self, specimen, layout, modes.tabulate(optics, layout), *extra), needs)
+
+
+class ThroughFocus(Microscope):
+    """A bright-field microscope in transmission that takes one frame at each of `defocus_um`."""
+
+    kind: ClassVar[str] = "through-focus"
+    passes: ClassVar[int] = 1
+
+    defocus_um: Value = setting(Number(-1000, 1000, MICROMETRES, shape=(-1,)), kw_only=True)
+    flipping: FlippingModule | None = setting(FlippingModule.parse, None)
+
+    def __check_init__(self) -> None:
+        if self.flipping is not None and self.frame_count != 2:
+            raise InputError(f"[flipping] takes two planes, but `defocus_um` lists {self.frame_count}")
+        if isinstance(self.flaws, InterferometerFlaws):
+            raise InputError("a through-focus microscope takes Flaws, not InterferometerFlaws")
+
+    @property
+    def planes_um(self) -> Value:
+        return array_module(self.defocus_um, self.focus_um).asarray(self.defocus_um) + self.focus_um
+
+    @property
+    def frame_count(self) -> int:
+        return len(self.defocus_um)
+
+    def _ideal(self, light: Light) -> Frames:
+        return light.intensity
+
+    def _flawed(self, light: Light, lamp: Value, aperture_um: Value, key: jax.Array) -> Frames:
+        frames = light.intensity * lamp
+        return frames if self.flipping is None else self.flipping.join(frames, self.pixel_um)
+
+    @property
+    def _exposures(self) -> int:
+        return 1 if self.flipping is not None else self.frame_count
+
+
+class PhaseShifting(Microscope):
+    """An interferometer in reflection that takes one frame at each of the reference's `steps_deg`."""
+
+    kind: ClassVar[str] = "phase-shifting"
+    passes: ClassVar[int] = 2
+
+    steps_deg: Value = setting(Number(-36000, 36000, shape=(-1,)), None)
+    visibility: Value = setting(Number(0, 1), 1.0)
+    flaws: InterferometerFlaws | None = setting(InterferometerFlaws.parse, None)
+
+    @property
+    def planes_um(self) -> Value:
+        return array_module(self.focus_um).reshape(self.focus_um, (1,))
+
+    @property
+    def frame_count(self) -> int:
+        return 0 if self.steps_deg is None else len(self.steps_deg)
+
+    def _interferograms(self, light: Light, steps_deg: jax.Array) -> Frames:
+        fringes = light.field * phasor(-steps_deg / 360)[:, None, None]
+        return (light.intensity + 1) / 2 + self.visibility * fringes.real
+
+    def _ideal(self, light: Light) -> Frames:
+        return self._interferograms(light, self.steps_deg)
+
+    def _flawed(self, light: Light, lamp: Value, aperture_um: Value, key: jax.Array) -> Frames:
+        if self.flaws is None:
+            return self._ideal(light)
+        reference = self.flaws.reference(light.field.shape[1:], self.pixel_um, self.wavelength_um, aperture_um)
+        light = light._replace(field=light.field * reference[None])
+        return lamp * self._interferograms(light, self.flaws.steps_deg(self.steps_deg, key))
+
+
+_compiled = functools.partial(jax.jit, static_argnames="layout")
+
+
+@_compiled
+def _field(scope: Microscope, specimen: Specimen, layout: Layout, tables: modes.Modes | None) -> jax.Array:
+    return render(scope.optics, specimen, layout, tables).field
+
+
+@_compiled
+def _image(scope: Microscope, specimen: Specimen, layout: Layout, tables: modes.Modes | None) -> Frames:
+    _require_frames(scope)
+    return scope._ideal(render(scope.optics, specimen, layout, tables))
+
+
+@_compiled
+def _record(
+    scope: Microscope, specimen: Specimen, layout: Layout, tables: modes.Modes | None, key: jax.Array
+) -> Frames:
+    _require_frames(scope)
+    camera, flaws = scope.camera, scope.flaws
+    shift_key, lamp_key, step_key, camera_key = jax.random.split(key, 4)
+    aperture_um = 0.0 if camera is None else camera.aperture * scope.pixel_um
+    shifts_um, lamp = jnp.zeros((1, 2)), 1.0
+    if flaws is not None:
+        shifts_um = flaws.shifts_um(scope._exposures, shift_key)
+        lamp = flaws.illumination(scope._exposures, layout.field, lamp_key)
+    light = render(scope.optics, specimen, layout, tables, Sampling(shifts_um, aperture_um))
+    frames = scope._flawed(light, lamp, aperture_um, step_key)
+    return frames if camera is None else camera.expose(frames, camera_key)
+
+
+def _require_frames(scope: Microscope) -> None:
+    if scope.frame_count == 0:
+        raise InputError("`steps_deg` is needed to simulate frames")

@@ -1,0 +1,1 @@
+"""The wave-optical engine behind both microscopes; `render` is its entry point."""

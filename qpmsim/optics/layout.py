@@ -1,0 +1,159 @@
+"""From a plan and a tolerance to sizes: padding, grids, and counts of waves, lines and slabs.
+
+The scaling laws follow from the optics. Their constants were set against dense sums and Lorenz-Mie
+theory, and `benchmarks/accuracy.py` measures the result.
+"""
+
+import dataclasses
+import math
+
+import numpy as np
+
+from qpmsim.errors import InputError
+from qpmsim.optics.fourier import Band, Shape, fast_length
+from qpmsim.optics.plan import WATER_INDEX, Plan
+from qpmsim.optics.source import FWHM_IN_SIGMAS, Source
+from qpmsim.specimens import MAX_SIDE_PX, Body, IndexVolume, OplMap, Specimen, field_shape
+
+MAX_SOURCE_WAVES = 30_000
+MAX_LINES = 64
+MAX_TABLE_ENTRIES = 2**24
+MAX_SLAB_SAMPLES = 2**29
+
+
+@dataclasses.dataclass(frozen=True)
+class Table:
+    """The square grid of frequencies on which coherent modes are tabulated."""
+
+    step_per_um: float
+    half_size: int
+
+    @property
+    def indices(self) -> np.ndarray:
+        return np.arange(-self.half_size, self.half_size + 1)
+
+
+@dataclasses.dataclass(frozen=True)
+class Stack:
+    """The grid on which light crosses a thick specimen."""
+
+    slabs: int
+    shape: Shape
+    pitch_um: float
+
+
+@dataclasses.dataclass(frozen=True)
+class Layout:
+    tolerance: float
+    pixel_um: float
+    field: Shape
+    """The camera's pixels."""
+    padded: Shape
+    """Camera pixels in a period, which leaves room for all light that spreads beyond the field."""
+    band: Band
+    """The frequencies that a field can have."""
+    intensity_band: Band
+    source: Source
+    lines: int
+    oversampling: int
+    table: Table | None
+    """Set where coherent modes replace the sum over source waves."""
+    stack: Stack | None
+    """Set for thick specimens."""
+
+
+def lay_out(plan: Plan, specimen: Specimen, pixel_um: float, planes: int, passes: int, tolerance: float) -> Layout:
+    if not (plan.cutoff_per_um and plan.medium_ray_slope and plan.ring_width):
+        raise InputError("build the microscope from plain values, then put traced ones in with `replace`")
+    strictness = 0.01 / tolerance
+    thin = isinstance(specimen, OplMap)
+    # Refocused to z = 0, light from the far faces of a thick specimen is this much out of focus.
+    depth_blur_um = 0.0 if thin else passes * plan.depth_um / 2 * plan.medium_ray_slope
+    blur_um = plan.blur_um + depth_blur_um
+
+    field = field_shape(specimen, pixel_um)
+    # A hard pupil rings far beyond the geometric blur. That matters most for a plane wave on a small field.
+    resolved_side = min(field) * pixel_um * plan.cutoff_per_um
+    ringing = 2 + (3 + 8 / (1 + (resolved_side / 30) ** 2)) / (1 + 100 * plan.coherence**2)
+    ringing_um = ringing / plan.cutoff_per_um * strictness ** (2 / 3)
+    overhang_um = plan.width_um / 2 + plan.outside_um if isinstance(specimen, Body) else 0.0
+    margin_um = blur_um + ringing_um + plan.shift_um + overhang_um
+    padded = fast_length(field[0] + margin_um / pixel_um), fast_length(field[1] + margin_um / pixel_um)
+    period_um = padded[0] * pixel_um, padded[1] * pixel_um
+    band = Band(period_um, plan.band_per_um + 0.5 / min(period_um))
+    intensity_band = Band(period_um, 2 * plan.band_per_um / (1 + plan.coherence))
+
+    oversampling = plan.oversampling(specimen.pixel_um) if not isinstance(specimen, Body) else 1
+    samples = max(specimen.opl_um.shape) * oversampling if isinstance(specimen, OplMap) else 0
+    _refuse_past(max(*field, samples // 2), MAX_SIDE_PX, "pixels a side", "the specimen's size and `pixel_um`")
+    _refuse_past(max(*padded, *intensity_band.shape), 1.5 * MAX_SIDE_PX, "samples a side", "`pixel_um` and defocus")
+
+    # Multislice is itself a few percent from the exact field, so half as many waves serve it.
+    source = _source(plan, plan.blur_um + depth_blur_um / 2, strictness if thin else strictness / 2)
+    lines = _lines(plan, passes, tolerance)
+    table = _table(plan, strictness, len(source.weights), planes * lines) if thin else None
+    stack = None if thin else _stack(plan, specimen, oversampling, depth_blur_um, strictness)
+    return Layout(
+        tolerance, pixel_um, field, padded, band, intensity_band, source, lines, oversampling, table, stack
+    )
+
+
+def _refuse_past(count: float, limit: float, what: str, suspects: str) -> None:
+    if count > limit:
+        raise InputError(f"this needs {count:,.0f} {what}, past the limit of {limit:,.0f}; check {suspects}")
+
+
+def _source(plan: Plan, blur_um: float, strictness: float) -> Source:
+    if plan.coherence == 0:
+        return Source(1)
+    # Neighbouring waves must cast overlapping images, and must sample the pupil's rim evenly.
+    for_blur = 9 * (plan.coherence * plan.cutoff_per_um * blur_um) ** 2 * strictness**0.5
+    for_rim = (16 + 280 * plan.coherence**2 + 700 * plan.coherence**8) * strictness
+    count = 4 * math.ceil(max(16, math.hypot(for_blur, for_rim) * (1 + plan.ring_width) / 2) / 4)
+    _refuse_past(count, MAX_SOURCE_WAVES, "source waves", "defocus, `coherence` and `tolerance`")
+    return Source(count, plan.ring_width)
+
+
+def _lines(plan: Plan, passes: int, tolerance: float) -> int:
+    """The fewest Gauss-Hermite nodes that integrate the largest phase swing across the spectrum."""
+    if plan.relative_bandwidth == 0:
+        return 1
+    turns = passes * plan.opl_um * plan.waves_per_um + plan.cutoff_per_um * plan.blur_um / 2
+    swing = 2 * math.pi * turns * plan.relative_bandwidth / FWHM_IN_SIGMAS
+    for count in range(2, MAX_LINES):
+        if 2 * count * math.log(swing) + math.lgamma(count + 1) - math.lgamma(2 * count + 1) < math.log(tolerance):
+            return count
+    raise InputError("`bandwidth_um` is too wide for a specimen this thick or a defocus this large")
+
+
+def _table(plan: Plan, strictness: float, points: int, images: int) -> Table | None:
+    """Modes pay while their kernels are compact, which ends as the source nears the pupil's rim."""
+    if not 0 < plan.coherence < 0.95:
+        return None
+    tail_um = 4 / plan.cutoff_per_um * strictness ** (2 / 3)
+    step_per_um = 1 / (2 * (1.1 * plan.blur_um + tail_um))
+    half_size = 2 * math.ceil(plan.band_per_um / step_per_um / 2 + 0.5)
+    fits = (2 * half_size + 1) ** 2 * points * images <= MAX_TABLE_ENTRIES
+    return Table(step_per_um, half_size) if fits else None
+
+
+def _stack(
+    plan: Plan, specimen: Body | IndexVolume, oversampling: int, depth_blur_um: float, strictness: float
+) -> Stack:
+    # Light bends by up to the critical angle at a rim, and that must be resolved whatever the NA.
+    refracted_per_um = math.sqrt(2 * WATER_INDEX * plan.index_contrast) * plan.waves_per_um
+    if isinstance(specimen, Body):
+        pitch_um = 1 / (2 * (plan.band_per_um + refracted_per_um) * strictness**0.5)
+        sides_um, depth_um = (plan.width_um, plan.width_um), plan.depth_um
+        spill_um = depth_blur_um / 2  # A rounded body leaves the corners of its box free.
+    else:
+        pitch_um = specimen.pixel_um / oversampling
+        sides_um, depth_um = [side * specimen.pixel_um for side in specimen.index.shape[1:]], specimen.depth_um
+        spill_um = 2 * depth_blur_um
+    margin_um = (spill_um + 0.5 / plan.cutoff_per_um) * strictness**0.5
+    height, width = (fast_length((side_um + margin_um) / pitch_um) for side_um in sides_um)
+    # A slab acts as a plane, which holds while diffraction within it is a small part of a turn.
+    lag_per_um = (plan.cutoff_per_um**2 + refracted_per_um**2) / (2 * WATER_INDEX * plan.waves_per_um)
+    slabs = math.ceil(4.4 * depth_um * lag_per_um * strictness**0.5)
+    _refuse_past(slabs * height * width, MAX_SLAB_SAMPLES, "slab samples", "the specimen's size and index")
+    return Stack(slabs, (height, width), pitch_um)

@@ -1,0 +1,162 @@
+"""Partial coherence for thin specimens by a few coherent modes in place of many source waves.
+
+Any orthonormal mixture of the source waves gives the same summed intensity. In a basis ordered from smooth
+to rough, the first mixture is the mean field and the rest fade quickly. The light in each is known from
+the specimen's power spectrum before any of them is imaged, so only those that matter are.
+
+A mode's kernel is compact, so it is tabulated on a coarse grid of frequencies that serves any field size.
+"""
+
+import functools
+import math
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from qpmsim.fastmath import power, smoothstep
+from qpmsim.optics.fourier import Shape, Spectrum, brightness, synthesise
+from qpmsim.optics.layout import Layout, Table
+from qpmsim.optics.pupil import Optics, transfer
+from qpmsim.optics.source import Source, spectral_lines
+from qpmsim.tracing import is_traced, sum_over, zeros_unless
+
+ALWAYS_IMAGED = 3
+GROUP = 12
+"""Modes are skipped in groups as well as singly, because even a skipped step takes time."""
+
+
+class Modes(NamedTuple):
+    kernels: Float[Array, "*line plane mode 2 fy fx"]
+    """Real and imaginary parts."""
+    gains: Float[Array, "*line plane mode coarse_fy coarse_fx"]
+    """Squared magnitudes at every second frequency."""
+
+
+def tabulate(optics: Optics, layout: Layout) -> Modes | None:
+    """The modes of each spectral line. Those of plain settings are built once, even inside a trace."""
+    if layout.table is None:
+        return None
+    sizes = layout.source, layout.table, layout.lines
+    if is_traced(optics):
+        return _tabulate(optics, *sizes)
+    leaves, structure = jax.tree.flatten(optics)
+    values = tuple(tuple(np.ravel(leaf).tolist()) if np.ndim(leaf) else float(leaf) for leaf in leaves)
+    return _tabulate_plain(structure, values, jnp.result_type(float), *sizes)
+
+
+@functools.lru_cache(maxsize=4)
+def _tabulate_plain(structure: object, values: tuple, dtype: np.dtype, *sizes: object) -> Modes:
+    optics = jax.tree.unflatten(structure, [np.asarray(value, dtype) for value in values])
+    with jax.ensure_compile_time_eval():
+        return _tabulate(optics, *sizes)
+
+
+@functools.partial(jax.jit, static_argnums=(1, 2, 3))
+def _tabulate(optics: Optics, source: Source, table: Table, lines: int) -> Modes:
+    nodes = table.indices * table.step_per_um
+    mesh = jnp.asarray(nodes)[:, None], jnp.asarray(nodes)[None, :]
+
+    def of_line(wavelength_um: jax.Array) -> jax.Array:
+        waves = jax.vmap(
+            lambda point: transfer(optics, wavelength_um, point, mesh, 0.8 * table.step_per_um), out_axes=1
+        )(source.frequencies(optics, wavelength_um))
+        parts = jnp.stack([waves.real, waves.imag], axis=2)
+        return jnp.einsum("ms,pscyx->pmcyx", _mixtures(source), parts, precision="highest")
+
+    kernels = jax.vmap(of_line)(spectral_lines(optics, lines)[0])
+    coarse = kernels[..., ::2, ::2]
+    return Modes(kernels, coarse[..., 0, :, :] ** 2 + coarse[..., 1, :, :] ** 2)
+
+
+@functools.cache
+def _mixtures(source: Source) -> np.ndarray:
+    """A `(mode, wave)` matrix: the weighted mean, then the principal components of smooth functions."""
+    points, root = source.unit_points(1 - source.ring_width), np.sqrt(source.weights)
+    distance = np.linalg.norm(points[:, None] - points[None], axis=-1)
+    # A Matérn covariance: fields vary smoothly across the source, but for the step at the pupil's rim.
+    covariance = (1 + 2 * distance) * np.exp(-2 * distance)
+    without_mean = np.eye(len(root)) - np.outer(root, root)
+    _, vectors = np.linalg.eigh(without_mean @ (root[:, None] * covariance * root) @ without_mean)
+    mixtures = np.vstack([root, vectors.T[:0:-1]]) * root
+    return np.pad(mixtures, ((0, (ALWAYS_IMAGED - len(root)) % GROUP), (0, 0)))
+
+
+def _windowed_sinc(offsets: np.ndarray) -> np.ndarray:
+    window = np.i0(8 * np.sqrt(np.maximum(1 - (offsets / 8) ** 2, 0))) / np.i0(8)
+    return np.where(abs(offsets) < 8, np.sinc(offsets) * window, 0)
+
+
+def _sandwich(left: jax.Array, middle: jax.Array, right: jax.Array) -> jax.Array:
+    return jnp.matmul(jnp.matmul(left, middle, precision="highest"), right, precision="highest")
+
+
+def image(
+    scattered: Spectrum, modes: Modes, layout: Layout, grid: Shape, keep: Shape, interferes: bool
+) -> tuple[jax.Array, Spectrum]:
+    """`⟨|u|²⟩ - 1` on the grid and the spectrum of `⟨u⟩ - 1`, for each plane of one spectral line."""
+    band, table = layout.band, layout.table
+    assert table is not None
+    scattered = jnp.fft.fftshift(scattered)
+    offsets = [np.sort(band.frequencies(axis))[:, None] / table.step_per_um - table.indices for axis in (0, 1)]
+    along_y, along_x = (jnp.asarray(_windowed_sinc(offset)) for offset in offsets)
+
+    def filtered(kernel: jax.Array) -> Spectrum:
+        return scattered * jax.lax.complex(*(_sandwich(along_y, part, along_x.T) for part in kernel))
+
+    def glow(kernel: jax.Array) -> jax.Array:
+        return brightness(filtered(kernel), grid, keep)
+
+    @functools.partial(jax.checkpoint, prevent_cse=False)  # pyright: ignore[reportPrivateImportUsage]
+    def leading(kernels: jax.Array) -> tuple[jax.Array, Spectrum, jax.Array]:
+        mean_spectrum = jnp.fft.ifftshift(filtered(kernels[0]))
+        mean, variance = synthesise(mean_spectrum, grid, keep), sum_over(glow, kernels[1:])
+        contrast = 2 * mean.real + power(mean) + variance
+        signal = contrast**2 + (power(mean) if interferes else 0)
+        return contrast, mean_spectrum, jnp.stack([signal.sum(), variance.sum(), (variance**2).sum()])
+
+    contrast, mean_spectrum, sums = jax.lax.map(leading, modes.kernels[:, :ALWAYS_IMAGED])
+
+    bin_y, bin_x = (jnp.asarray(np.maximum(1 - abs(offset[:, ::2]) / 2, 0)) for offset in offsets)
+    spectral_power = _sandwich(bin_y.T, power(scattered), bin_x)
+    light = math.prod(grid) * jnp.tensordot(modes.gains, spectral_power, precision="highest")
+    weights = _weights(light[:, ALWAYS_IMAGED:], *sums.T, layout.tolerance)
+
+    def remainder(plane: tuple[jax.Array, jax.Array]) -> jax.Array:
+        def of_mode(mode: tuple[jax.Array, jax.Array]) -> jax.Array:
+            return zeros_unless(mode[1] > 0, lambda: mode[1] * glow(mode[0]), contrast[0])
+
+        def of_group(group: tuple[jax.Array, jax.Array]) -> jax.Array:
+            return zeros_unless(group[1].max() > 0, lambda: sum_over(of_mode, group), contrast[0])
+
+        return sum_over(of_group, jax.tree.map(lambda all_: all_.reshape(-1, GROUP, *all_.shape[1:]), plane))
+
+    return contrast + jax.lax.map(remainder, (modes.kernels[:, ALWAYS_IMAGED:], weights)), mean_spectrum
+
+
+def _weights(
+    light: Float[Array, "plane mode"],
+    signal_square: Float[Array, " plane"],
+    variance_sum: Float[Array, " plane"],
+    variance_square: Float[Array, " plane"],
+    tolerance: float,
+) -> Float[Array, "plane mode"]:
+    """About 1 for the modes that the tolerance needs and 0 for the faintest, continuous in between.
+
+    The light left out is assumed to be as concentrated as that of the leading modes, which turns its
+    known sum into an rms error. That is two to three times the error that remains once others stand in.
+    """
+    tiny = 1e-12
+    concentration = jnp.sqrt(variance_square + tiny**2) / (variance_sum + tiny)
+    allowed = 1.5 * tolerance * jnp.sqrt(signal_square.mean() + tiny)
+    error = light * concentration[:, None] / allowed + 1e-6
+    # A soft comparison, since modes of equal light swap places as the specimen turns.
+    fainter = jax.nn.sigmoid(4 * (jnp.log(error)[:, :, None] - jnp.log(error)[:, None, :]))
+    error_without = (fainter * error[:, None, :]).sum(axis=-1)
+    kept = smoothstep(error_without - 0.5)
+    # The faintest modes kept look most like those left out, so they are brightened to stand in for them.
+    stand_in = kept / (1 + (error_without / 2) ** 4)
+    missing, standing = ((share * error).sum(axis=-1, keepdims=True) for share in (1 - kept, stand_in))
+    return kept + stand_in * missing / (standing + missing / 4 + tiny)

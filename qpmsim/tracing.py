@@ -1,0 +1,42 @@
+"""Helpers for code that runs both on plain values and under `jit`, `vmap` and `grad`."""
+
+from collections.abc import Callable
+from typing import Any
+
+import equinox.internal as eqxi
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.core import Tracer
+
+
+def is_traced(*trees: object) -> bool:
+    return any(isinstance(leaf, Tracer) for leaf in jax.tree.leaves(trees))
+
+
+def array_module(*trees: object) -> Any:
+    """NumPy for plain values: it compiles nothing, and its results stay plain inside a trace."""
+    return jnp if is_traced(*trees) else np
+
+
+def zeros_unless(needed: jax.Array, compute: Callable[[], jax.Array], like: jax.Array) -> jax.Array:
+    """Skip `compute` when it is not needed.
+
+    Under `vmap` it runs for the whole batch if any member needs it, so it must be harmless to the others.
+    """
+    return jax.lax.cond(eqxi.unvmap_any(needed), compute, lambda: jnp.zeros_like(like))
+
+
+def one_by_one(function: Callable[[jax.Array], jax.Array], images: jax.Array) -> jax.Array:
+    """Map over a stack. One image at a time stays in a CPU's cache, and a few run fastest unrolled."""
+    return jnp.stack([function(image) for image in images]) if len(images) <= 4 else jax.lax.map(function, images)
+
+
+def sum_over(term: Callable[[Any], Any], items: Any) -> Any:
+    """`Σ term(item)` along the leading axis of `items`, in constant memory also under `grad`."""
+    first = jax.tree.map(lambda leaf: leaf[0], items)
+    if len(jax.tree.leaves(items)[0]) == 1:
+        return term(first)
+    term = jax.checkpoint(term, prevent_cse=False)  # pyright: ignore[reportPrivateImportUsage]
+    zero = jax.tree.map(jnp.zeros_like, jax.eval_shape(term, first))
+    return jax.lax.scan(lambda total, item: (jax.tree.map(jnp.add, total, term(item)), None), zero, items)[0]
