@@ -14,6 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import qpmsim
+from qpmsim.optics.fourier import fast_length
 from qpmsim.optics.source import Source
 
 
@@ -175,7 +176,9 @@ def torchoptics(work, grid, points, batching=None):
     from torchoptics.propagation.angular_spectrum_method import apply_transfer_function
 
     scope, (height, width) = work.scope, work.specimen.shape[1:]
-    pupils = torch.from_numpy(np.fft.fftshift(_pupils(scope, grid, points), axes=(-2, -1)))
+    pupils = torch.from_numpy(
+        np.fft.fftshift(_pupils(scope, grid, points), axes=(1, 2, 3))
+    )  # It shifts every axis.
     weights, no_padding = _waves(scope, points)[1].tolist(), torch.zeros(2, dtype=torch.int)
     torch.set_default_dtype(torch.float32)
 
@@ -197,26 +200,34 @@ def torchoptics(work, grid, points, batching=None):
 
 
 def _abbe_ladder(work):
-    """Settings from the cheapest up: the first that is accurate enough is timed."""
     height, width = work.specimen.shape[1:]
-    grids = [(height + margin, width + margin) for margin in (0, 32, 64)] if width <= 512 else [(1000, 1296)]
-    counts = [1] if work.scope.coherence == 0 else [16, 24, 32, 48, 64, 80, 96, 112, 136, 160]
-    ladder = [{"grid": grid, "points": count} for grid in grids for count in counts]
-    return sorted(ladder, key=lambda rung: rung["points"] * np.prod(rung["grid"]))
+    grids = sorted(
+        {(fast_length(height + margin), fast_length(width + margin)) for margin in (0, 16, 32, 64)}
+    )
+    counts = [1] if work.scope.coherence == 0 else [16, 24, 32, 48, 64, 80, 96, 112, 136, 160, 200]
+    return [[{"grid": grid, "points": count} for count in counts] for grid in grids]
 
 
 def _voxel_ladder():
-    ladder = [
-        {"side": side // stride, "stride": stride, "slices": slices}
+    return [
+        [{"side": side // stride, "stride": stride, "slices": slices} for slices in (12, 16, 24, 32, 48, 64)]
         for side in (256, 320)
         for stride in (1, 2)
-        for slices in (12, 16, 24, 32, 48, 64)
     ]
-    return sorted(ladder, key=lambda rung: rung["side"] ** 2 * rung["slices"])
+
+
+def cost(settings):
+    """Samples transformed, by which the settings of one contender are ranked."""
+    if "slices" in settings:
+        return settings["side"] ** 2 * settings["slices"]
+    return np.prod(settings.get("grid", 1)) * settings.get("points", 1)
 
 
 def entrants(work):
-    """Name → (build, ladder of settings), for every contender that is installed and can do the work."""
+    """Name → (build, ladders), for every contender that is installed and can do the work.
+
+    A ladder lists the settings for one grid, from the cheapest to the most accurate.
+    """
     if work.thick:
         peers = {"chromatix": (chromatix_thick, _voxel_ladder())}
     elif work.scope.passes == 2:
@@ -226,4 +237,4 @@ def entrants(work):
         peers = {name: (build, _abbe_ladder(work)) for name, build in builds.items()}
     installed = {name: entry for name, entry in peers.items() if importlib.util.find_spec(name)}
     stated = {} if work.thick else {"baseline": (baseline, _abbe_ladder(work))}
-    return {"qpmsim": (product, [{}])} | stated | installed
+    return {"qpmsim": (product, [[{}]])} | stated | installed

@@ -5,6 +5,7 @@ of rounds in which the contenders take turns. Set-up time and peak memory come f
 """
 
 import argparse
+import bisect
 import json
 import multiprocessing
 import time
@@ -15,7 +16,7 @@ import jax
 import numpy as np
 
 from benchmarks import truth
-from benchmarks.contenders import entrants
+from benchmarks.contenders import cost, entrants
 from benchmarks.work import WORKS
 
 
@@ -45,14 +46,24 @@ def _cold(work_name, name, settings):
     return {"setup_s": setup_s, "gradient_setup_s": gradient_setup_s, "peak_mb": peak_memory_mb()}
 
 
-def _cheapest(work, build, ladder, ideal, max_error):
-    """The first rung that meets the error, or failing that the most accurate."""
-    tried = []
-    for settings in ladder:
-        tried.append((truth.contrast_error(work.scope, build(work, **settings).forward(), ideal), settings))
-        if tried[-1][0] <= max_error:
-            break
-    return min(tried, key=lambda attempt: attempt[0])
+def _cheapest(error_of, ladders, max_error):
+    """The cheapest settings that meet the error or, if none does, that come within a tenth of the best."""
+    best_errors = [error_of(ladder[-1]) for ladder in ladders]
+    limit = max_error if min(best_errors) <= max_error else 1.1 * min(best_errors)
+    firsts = [
+        ladder[bisect.bisect(ladder, False, hi=len(ladder) - 1, key=lambda rung: error_of(rung) <= limit)]
+        for ladder, best in zip(ladders, best_errors, strict=True)
+        if best <= limit
+    ]
+    return min(firsts, key=cost)
+
+
+def _turn(function, least_s=0.25):
+    """The median of a burst of calls, so that threads still spinning for the last contender do not count."""
+    times = [seconds(function)]
+    while sum(times) < least_s:
+        times.append(seconds(function))
+    return np.median(times)
 
 
 def _race(jobs, least_s=15.0):
@@ -60,7 +71,7 @@ def _race(jobs, least_s=15.0):
     times, start = {name: [] for name in jobs}, time.perf_counter()
     while len(next(iter(times.values()))) < 4 or time.perf_counter() - start < least_s:
         for name, job in jobs.items():
-            times[name].append([seconds(function) for function in job])
+            times[name].append([_turn(function) for function in job])
     return {name: np.median(rounds[1:], axis=0) for name, rounds in times.items()}  # Round 0 compiles.
 
 
@@ -68,9 +79,18 @@ def measure(work_name):
     work, rows, jobs = WORKS[work_name], {}, {}
     ideal = work.truth()
     batchings = [{}] if work.thick or len(work.specimen) == 1 else [{"batching": "map"}, {"batching": "vmap"}]
-    for name, (build, ladder) in entrants(work).items():
-        max_error = work.max_error or rows.get("qpmsim", {}).get("error", np.inf)
-        error, settings = _cheapest(work, build, ladder, ideal, max_error)
+    for name, (build, ladders) in entrants(work).items():
+
+        def error_of(settings, build=build):
+            return truth.contrast_error(work.scope, build(work, **settings).forward(), ideal)
+
+        if "baseline" in rows:  # The peers do the baseline's sum, so they need its settings.
+            settings = rows["baseline"]["settings"]
+        else:
+            settings = _cheapest(
+                error_of, ladders, work.max_error or rows.get("qpmsim", {}).get("error", np.inf)
+            )
+        error = error_of(settings)
         rows[name] = {"work": work.title, "contender": name, "error": error, "settings": settings}
         for variant, batching in enumerate(batchings):
             jobs[name, variant] = build(work, **settings, **batching)
@@ -79,7 +99,10 @@ def measure(work_name):
     for name, row in rows.items():
         best_ms = 1e3 * np.min([times[name, variant] for variant in range(len(batchings))], axis=0)
         row |= {"forward_ms": best_ms[0], "gradient_ms": best_ms[1]}
-        row |= {f"{part}_ratio": row[f"{part}_ms"] / rows["qpmsim"][f"{part}_ms"] for part in ("forward", "gradient")}
+        row |= {
+            f"{part}_ratio": row[f"{part}_ms"] / rows["qpmsim"][f"{part}_ms"]
+            for part in ("forward", "gradient")
+        }
         row |= in_fresh_process(_cold, work_name, name, row["settings"])
     return list(rows.values())
 
@@ -91,16 +114,22 @@ def main():
     arguments, results = parser.parse_args(), []
     for work_name in arguments.works or WORKS:
         rows = in_fresh_process(measure, work_name)
-        print(f"\n{rows[0]['work']}\n{'':12} forward ms  ratio  gradient ms  ratio   error  set-up s   peak MB")
+        print(
+            f"\n{rows[0]['work']}\n{'':12} forward ms  ratio  gradient ms  ratio   error  set-up s   peak MB"
+        )
         for row in rows:
             print(
                 "{contender:12} {forward_ms:10.1f} {forward_ratio:5.1f}x {gradient_ms:12.1f} {gradient_ratio:5.1f}x "
-                "{error:7.2%} {setup_s:4.1f} /{gradient_setup_s:4.1f} {peak_mb:8.0f}  {settings}".format(**row),
+                "{error:7.2%} {setup_s:4.1f} /{gradient_setup_s:4.1f} {peak_mb:8.0f}  {settings}".format(
+                    **row
+                ),
                 flush=True,
             )
         results += rows
     if arguments.json:
-        arguments.json.write_text(json.dumps({"device": jax.devices()[0].device_kind, "results": results}, indent=1))
+        arguments.json.write_text(
+            json.dumps({"device": jax.devices()[0].device_kind, "results": results}, indent=1)
+        )
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ import numpy as np
 import phantoms
 import qpmsim
 from benchmarks import truth
+from qpmsim.optics.fourier import fast_length
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,12 +33,19 @@ class Work:
         if self.thick:
             return truth.mie(self.scope, self.specimen, grid=1536)[None]
         side = max(self.specimen.shape[1:])
-        grid = 1536 if self.scope.coherence == 0 or side > 1000 else side + 256
-        return np.stack([truth.abbe(self.scope, opl_um, grid=grid) for opl_um in self.specimen])
+        grid = fast_length(side + 128) if self.scope.coherence else 2048
+        return np.stack(
+            [
+                truth.abbe(self.scope, opl_um, grid=grid, points=1200 if self.scope.passes == 1 else 400)
+                for opl_um in self.specimen
+            ]
+        )
 
 
 # The optics are those of the Lorenz-Mie reference cases, and of the first paper.
-_KOEHLER = qpmsim.ThroughFocus(wavelength_um=0.55, na=0.45, pixel_um=0.2, coherence=0.6, defocus_um=[-5, 0, 5])
+_KOEHLER = qpmsim.ThroughFocus(
+    wavelength_um=0.55, na=0.45, pixel_um=0.2, coherence=0.6, defocus_um=[-5, 0, 5]
+)
 _PLANE = qpmsim.ThroughFocus(wavelength_um=0.55, na=0.45, pixel_um=0.2, defocus_um=[-5, 0, 5])
 _MIRROR = qpmsim.PhaseShifting(
     wavelength_um=0.625, na=0.45, pixel_um=0.27, coherence=0.6, visibility=0.8, steps_deg=[0, 90, 180, 270]

@@ -11,7 +11,7 @@ class Sphere(Body):
     diameter_um: Value = setting(Number(0.01, 200, MICROMETRES))
     index: Value = setting(INDEX)
     medium_index: Value = setting(INDEX, 1.335)
-    shape: tuple[int, int] = setting(FIELD_SHAPE, (128, 128), static=True)
+    shape: tuple[int, int] | None = setting(FIELD_SHAPE, None, static=True)
     centre_um: Value = setting(Number(shape=(2,)), (0.0, 0.0))
     absorption_per_um: Value = setting(Number(0), 0.0)
 
@@ -23,9 +23,10 @@ class Sphere(Body):
         self, z_um: jax.Array, y_um: jax.Array, x_um: jax.Array, pitch_um: float
     ) -> tuple[jax.Array, jax.Array]:
         radius_um = self.diameter_um / 2
-        # A pixel spans ± this much of the squared half chord, where that matters: near the rim.
-        spread = radius_um * pitch_um
-        square = radius_um**2 - y_um**2 - x_um**2
+        off_axis = y_um**2 + x_um**2
+        square = radius_um**2 - off_axis  # Of the half chord.
+        # How far `square` varies each way across a pixel; the floor keeps the difference below precise.
+        spread = pitch_um * jnp.sqrt(off_axis + (radius_um / 8) ** 2)
         outer, inner = (_chord_integral(square + side * spread, jnp.abs(z_um)) for side in (1, -1))
         inside_um = jnp.sign(z_um) * (outer - inner) / (2 * spread)
         return inside_um * (self.index - self.medium_index), inside_um * self.absorption_per_um

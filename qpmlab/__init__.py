@@ -1,0 +1,1 @@
+"""The `qpmsim` command and the jobs behind it. Nothing is imported here, so that `--help` answers at once."""

@@ -1,5 +1,7 @@
 """How real instruments depart from the ideal frames. Every default is flawless."""
 
+from typing import NamedTuple, Self
+
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
@@ -7,15 +9,24 @@ from jaxtyping import Array, Float
 from qpmsim.fastmath import phasor, scaled
 from qpmsim.optics.fourier import Shape, fast_length
 from qpmsim.settings import MICROMETRES, Number, Settings, Value, setting
-from qpmsim.specimens import centred_axis_um
+from qpmsim.specimens import centred_mesh_um
 
 _SHARE = "it is a fraction: 2 % is 0.02"
 _JITTER_REACH = 5
 """Random shifts are planned for up to this many standard deviations."""
 
 
-def _field_mesh_um(shape: Shape, pixel_um: float) -> tuple[jax.Array, jax.Array]:
-    return centred_axis_um(shape[0], pixel_um)[:, None], centred_axis_um(shape[1], pixel_um)[None, :]
+class Wobble(NamedTuple):
+    """The standard normal draws behind one recording's random flaws."""
+
+    shift: Float[Array, "frame 2"]
+    lamp: Float[Array, " frame"]
+    step: Float[Array, " frame"]
+
+    @classmethod
+    def draw(cls, frames: int, key: jax.Array) -> Self:
+        normal = jax.random.normal(key, (frames, 4))
+        return cls(normal[:, :2], normal[:, 2], normal[:, 3])
 
 
 class Flaws(Settings):
@@ -31,15 +42,15 @@ class Flaws(Settings):
     def largest_shift_um(self, frames: int) -> Value:
         return abs(self.drift_um).max() * (frames - 1) + _JITTER_REACH * self.vibration_um
 
-    def shifts_um(self, frames: int, key: jax.Array) -> Float[Array, "frame 2"]:
-        steady = jnp.arange(frames, dtype=float)[:, None] * self.drift_um[None, :]
-        return steady + self.vibration_um * jax.random.normal(key, (frames, 2))
+    def shifts_um(self, wobble: Wobble) -> Float[Array, "frame 2"]:
+        steady = jnp.arange(len(wobble.shift), dtype=float)[:, None] * self.drift_um[None, :]
+        return steady + self.vibration_um * wobble.shift
 
-    def illumination(self, frames: int, shape: Shape, key: jax.Array) -> Float[Array, "frame y x"]:
-        y, x = _field_mesh_um(shape, 1.0)
+    def illumination(self, shape: Shape, wobble: Wobble) -> Float[Array, "frame y x"]:
+        y, x = centred_mesh_um(shape, 1.0)
         radius_square = (y**2 + x**2) / max((shape[0] // 2) ** 2 + (shape[1] // 2) ** 2, 1)
-        lamp = jnp.maximum(1 + self.flicker * jax.random.normal(key, (frames, 1, 1)), 0)
-        return lamp * jnp.exp(jnp.log1p(-self.vignetting) * radius_square)[None]
+        lamp = jnp.maximum(1 + self.flicker * wobble.lamp, 0)
+        return lamp[:, None, None] * jnp.exp(jnp.log1p(-self.vignetting) * radius_square)[None]
 
 
 class InterferometerFlaws(Flaws):
@@ -57,12 +68,12 @@ class InterferometerFlaws(Flaws):
     pattern_seed: int = setting(Number(0, 2**31 - 1, whole=True), 0, static=True)
     """The pattern belongs to the instrument, so it does not change with a recording's key."""
 
-    def steps_deg(self, nominal_deg: jax.Array, key: jax.Array) -> jax.Array:
-        return nominal_deg * (1 + self.step_error) + self.step_jitter_deg * jax.random.normal(key, nominal_deg.shape)
+    def steps_deg(self, nominal_deg: jax.Array, wobble: Wobble) -> jax.Array:
+        return nominal_deg * (1 + self.step_error) + self.step_jitter_deg * wobble.step
 
     def reference(self, shape: Shape, pixel_um: float, wavelength_um: Value, aperture_um: Value) -> jax.Array:
         """The factor on the fringe term. Fringes that are fine beside a pixel's aperture lose contrast."""
-        y_um, x_um = _field_mesh_um(shape, pixel_um)
+        y_um, x_um = centred_mesh_um(shape, pixel_um)
         curvature, tilt = self.curvature_per_mm / 1000, self.tilt_mrad / 1000
         path_um = curvature * (y_um**2 + x_um**2) / 2 + tilt[0] * y_um + tilt[1] * x_um
         path_um += 2 * self.phase_noise_um * self._pattern(shape, pixel_um)
@@ -79,6 +90,10 @@ class InterferometerFlaws(Flaws):
             jnp.exp(-2 * (jnp.pi * self.phase_noise_grain_um * jnp.fft.fftfreq(length, pixel_um)) ** 2)
             for length in grid
         )
-        blur = blur_y[:, None] * blur_x[None, : grid[1] // 2 + 1] / jnp.sqrt(jnp.mean(blur_y**2) * jnp.mean(blur_x**2))
+        blur = (
+            blur_y[:, None]
+            * blur_x[None, : grid[1] // 2 + 1]
+            / jnp.sqrt(jnp.mean(blur_y**2) * jnp.mean(blur_x**2))
+        )
         white = jax.random.normal(jax.random.key(self.pattern_seed), grid)
         return jnp.fft.irfft2(scaled(jnp.fft.rfft2(white), blur), grid)[: shape[0], : shape[1]]

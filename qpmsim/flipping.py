@@ -1,5 +1,7 @@
 """The flipping module, which puts two defocused images side by side on one sensor."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
@@ -7,7 +9,7 @@ from jaxtyping import Array, Float
 from qpmsim.errors import InputError
 from qpmsim.resample import sample_at
 from qpmsim.settings import MICROMETRES, Number, Settings, Value, setting
-from qpmsim.specimens import centred_axis_um
+from qpmsim.specimens import centred_mesh_um
 
 
 class FlippingModule(Settings):
@@ -18,11 +20,12 @@ class FlippingModule(Settings):
     """About the middle of the field, from +x toward +y."""
 
     def join(self, planes: Float[Array, "2 y x"], pixel_um: float) -> Float[Array, "1 y 2*x"]:
-        y, x = _mesh(planes[1])
+        y, x = centred_mesh_um(planes.shape[1:], 1.0)
         shift = self.shift_um / pixel_um
         moved = _sample_from_middle(planes[1], *_turned(y - shift[0], x - shift[1], -self.rotation_deg))
         return jnp.concatenate([planes[0], moved[:, ::-1]], axis=1)[None]
 
+    @functools.partial(jax.jit, static_argnames="pixel_um")
     def split(self, sensor: Float[Array, "1 y 2*x"], pixel_um: float) -> Float[Array, "2 y x"]:
         """Undo `join`."""
         if sensor.shape[0] != 1 or sensor.shape[2] % 2:
@@ -31,13 +34,9 @@ class FlippingModule(Settings):
                 f"of width {sensor.shape[2]}"
             )
         first, mirrored = jnp.split(sensor[0], 2, axis=1)
-        y, x = _turned(*_mesh(first), self.rotation_deg)
+        y, x = _turned(*centred_mesh_um(first.shape, 1.0), self.rotation_deg)
         shift = self.shift_um / pixel_um
         return jnp.stack([first, _sample_from_middle(mirrored[:, ::-1], y + shift[0], x + shift[1])])
-
-
-def _mesh(image: jax.Array) -> tuple[jax.Array, jax.Array]:
-    return centred_axis_um(image.shape[0], 1.0)[:, None], centred_axis_um(image.shape[1], 1.0)[None, :]
 
 
 def _turned(y: jax.Array, x: jax.Array, angle_deg: Value) -> tuple[jax.Array, jax.Array]:

@@ -2,7 +2,8 @@
 
 import abc
 import functools
-from typing import Any, ClassVar, Self
+from collections.abc import Callable
+from typing import Any, ClassVar, Self, TypeVar
 
 import equinox as eqx
 import jax
@@ -12,7 +13,7 @@ from jaxtyping import Array, Complex, Float
 from qpmsim.camera import Camera
 from qpmsim.errors import InputError
 from qpmsim.fastmath import phasor
-from qpmsim.flaws import Flaws, InterferometerFlaws
+from qpmsim.flaws import Flaws, InterferometerFlaws, Wobble
 from qpmsim.flipping import FlippingModule
 from qpmsim.optics import modes
 from qpmsim.optics.layout import Layout, lay_out
@@ -21,11 +22,12 @@ from qpmsim.optics.pupil import Optics
 from qpmsim.optics.render import Light, Sampling, render
 from qpmsim.optics.zernike import parse_aberrations
 from qpmsim.settings import MICROMETRES, Number, Settings, Value, setting
-from qpmsim.specimens import INDEX, Specimen
+from qpmsim.specimens import FIELD_SHAPE, INDEX, Body, Specimen
 from qpmsim.tracing import array_module, is_traced
 from qpmsim.units import PIXEL_UM, WAVELENGTH_UM
 
 Frames = Float[Array, "frame y x"]
+T = TypeVar("T")
 
 
 class Microscope(Settings):
@@ -37,6 +39,7 @@ class Microscope(Settings):
     wavelength_um: Value = setting(WAVELENGTH_UM)
     na: Value = setting(Number(0.005, 1.7))
     pixel_um: float = setting(PIXEL_UM, static=True)
+    field_shape: tuple[int, int] = setting(FIELD_SHAPE, (256, 256), static=True)
     coherence: Value = setting(Number(0, 1, "it is the condenser's NA over the objective's"), 0.0)
     annulus: Value = setting(Number(0, 0.99, "it is the source's inner radius over its outer"), 0.0)
     bandwidth_um: Value = setting(Number(0, 5, MICROMETRES), 0.0)
@@ -55,7 +58,10 @@ class Microscope(Settings):
                 f"`na` = {self.na:g} exceeds `immersion_index` = {self.immersion_index:g}; "
                 "water is 1.33 and oil 1.515"
             )
-        if not is_traced(self.bandwidth_um, self.wavelength_um) and self.bandwidth_um > self.wavelength_um / 2:
+        if (
+            not is_traced(self.bandwidth_um, self.wavelength_um)
+            and self.bandwidth_um > self.wavelength_um / 2
+        ):
             raise InputError(f"`bandwidth_um` = {self.bandwidth_um:g} exceeds half of `wavelength_um`")
         self.plan = self.plan.covering(self._needs())
 
@@ -70,15 +76,15 @@ class Microscope(Settings):
         """How many ideal frames there are."""
 
     @property
-    def _exposures(self) -> int:
-        """How many separate moments a recording has."""
+    def exposures(self) -> int:
+        """How many frames a recording has."""
         return self.frame_count
 
     @abc.abstractmethod
     def _ideal(self, light: Light) -> Frames: ...
 
     @abc.abstractmethod
-    def _flawed(self, light: Light, lamp: Value, aperture_um: Value, key: jax.Array) -> Frames:
+    def _flawed(self, light: Light, lamp: Value, aperture_um: Value, wobble: Wobble) -> Frames:
         """The light on the sensor."""
 
     def image(self, specimen: Specimen) -> Frames:
@@ -87,7 +93,10 @@ class Microscope(Settings):
 
     def record(self, specimen: Specimen, key: jax.Array) -> Frames:
         """What the instrument delivers: frames with its flaws, in its camera's counts if it has one."""
-        return self._run(_record, specimen, key)
+        # Compiled in parts, so that another kind of specimen recompiles only the optics.
+        sampling, wobble, camera_key = _chance(self, key)
+        frames = _on_sensor(self, self._run(_sampled, specimen, sampling), wobble, sampling.aperture_um)
+        return frames if self.camera is None else self.camera.expose(frames, camera_key)
 
     def field(self, specimen: Specimen) -> Complex[Array, "plane y x"]:
         """The image field `⟨u⟩`, relative to that with no specimen and averaged over the source."""
@@ -97,7 +106,7 @@ class Microscope(Settings):
         """This microscope, with a plan that also covers the specimen and the given values of settings."""
         plan = self.replace(**extremes).plan
         if specimen is not None:
-            plan = plan.covering(specimen_needs(specimen, self.optics, plan, self.pixel_um))
+            plan = plan.covering(specimen_needs(self._framed(specimen), self.optics, plan, self.pixel_um))
         return self.replace(plan=plan)
 
     @property
@@ -114,14 +123,25 @@ class Microscope(Settings):
             passes=self.passes,
         )
 
+    def _render(
+        self, specimen: Specimen, layout: Layout, tables: modes.Modes | None, sampling: Sampling | None = None
+    ) -> Light:
+        return render(self.optics, specimen, layout, tables, sampling, getattr(self, "visibility", 0.0))
+
     def _needs(self) -> Needs:
         shift_um = 0.0 if self.flaws is None else 1.0 + self.flaws.largest_shift_um(self.frame_count)
         return optical_needs(self.optics) | {"shift_um": shift_um}
 
-    def _run(self, compute: Any, specimen: Specimen, *extra: jax.Array) -> jax.Array:
+    def _framed(self, specimen: Specimen) -> Specimen:
         if not isinstance(specimen, Specimen):
-            raise InputError(f"a specimen is an OplMap, an IndexVolume or a Body, not {type(specimen).__name__}")
-        optics, needs = self.optics, self._needs()
+            raise InputError(
+                f"a specimen is an OplMap, an IndexVolume or a Body, not {type(specimen).__name__}"
+            )
+        unframed = isinstance(specimen, Body) and specimen.shape is None
+        return specimen.replace(shape=self.field_shape) if unframed else specimen
+
+    def _run(self, compute: Callable[..., T], specimen: Specimen, *extra: Sampling) -> T:
+        specimen, optics, needs = self._framed(specimen), self.optics, self._needs()
         plan = self.plan.covering(needs)
         needs |= specimen_needs(specimen, optics, plan, self.pixel_um)
         plan = plan.covering(needs)
@@ -156,12 +176,12 @@ class ThroughFocus(Microscope):
     def _ideal(self, light: Light) -> Frames:
         return light.intensity
 
-    def _flawed(self, light: Light, lamp: Value, aperture_um: Value, key: jax.Array) -> Frames:
+    def _flawed(self, light: Light, lamp: Value, aperture_um: Value, wobble: Wobble) -> Frames:
         frames = light.intensity * lamp
         return frames if self.flipping is None else self.flipping.join(frames, self.pixel_um)
 
     @property
-    def _exposures(self) -> int:
+    def exposures(self) -> int:
         return 1 if self.flipping is not None else self.frame_count
 
 
@@ -190,12 +210,14 @@ class PhaseShifting(Microscope):
     def _ideal(self, light: Light) -> Frames:
         return self._interferograms(light, self.steps_deg)
 
-    def _flawed(self, light: Light, lamp: Value, aperture_um: Value, key: jax.Array) -> Frames:
+    def _flawed(self, light: Light, lamp: Value, aperture_um: Value, wobble: Wobble) -> Frames:
         if self.flaws is None:
             return self._ideal(light)
-        reference = self.flaws.reference(light.field.shape[1:], self.pixel_um, self.wavelength_um, aperture_um)
+        reference = self.flaws.reference(
+            light.field.shape[1:], self.pixel_um, self.wavelength_um, aperture_um
+        )
         light = light._replace(field=light.field * reference[None])
-        return lamp * self._interferograms(light, self.flaws.steps_deg(self.steps_deg, key))
+        return lamp * self._interferograms(light, self.flaws.steps_deg(self.steps_deg, wobble))
 
 
 _compiled = functools.partial(jax.jit, static_argnames="layout")
@@ -203,30 +225,36 @@ _compiled = functools.partial(jax.jit, static_argnames="layout")
 
 @_compiled
 def _field(scope: Microscope, specimen: Specimen, layout: Layout, tables: modes.Modes | None) -> jax.Array:
-    return render(scope.optics, specimen, layout, tables).field
+    return scope._render(specimen, layout, tables).field
 
 
 @_compiled
 def _image(scope: Microscope, specimen: Specimen, layout: Layout, tables: modes.Modes | None) -> Frames:
     _require_frames(scope)
-    return scope._ideal(render(scope.optics, specimen, layout, tables))
+    return scope._ideal(scope._render(specimen, layout, tables))
 
 
 @_compiled
-def _record(
-    scope: Microscope, specimen: Specimen, layout: Layout, tables: modes.Modes | None, key: jax.Array
-) -> Frames:
+def _sampled(
+    scope: Microscope, specimen: Specimen, layout: Layout, tables: modes.Modes | None, sampling: Sampling
+) -> Light:
+    return scope._render(specimen, layout, tables, sampling)
+
+
+@jax.jit
+def _chance(scope: Microscope, key: jax.Array) -> tuple[Sampling, Wobble, jax.Array]:
     _require_frames(scope)
-    camera, flaws = scope.camera, scope.flaws
-    shift_key, lamp_key, step_key, camera_key = jax.random.split(key, 4)
-    aperture_um = 0.0 if camera is None else camera.aperture * scope.pixel_um
-    shifts_um, lamp = jnp.zeros((1, 2)), 1.0
-    if flaws is not None:
-        shifts_um = flaws.shifts_um(scope._exposures, shift_key)
-        lamp = flaws.illumination(scope._exposures, layout.field, lamp_key)
-    light = render(scope.optics, specimen, layout, tables, Sampling(shifts_um, aperture_um))
-    frames = scope._flawed(light, lamp, aperture_um, step_key)
-    return frames if camera is None else camera.expose(frames, camera_key)
+    wobble_key, camera_key = jax.random.split(key)
+    wobble = Wobble.draw(scope.exposures, wobble_key)
+    shifts_um = jnp.zeros((1, 2)) if scope.flaws is None else scope.flaws.shifts_um(wobble)
+    aperture_um = 0.0 if scope.camera is None else scope.camera.aperture * scope.pixel_um
+    return Sampling(shifts_um, aperture_um), wobble, camera_key
+
+
+@jax.jit
+def _on_sensor(scope: Microscope, light: Light, wobble: Wobble, aperture_um: Value) -> Frames:
+    lamp = 1.0 if scope.flaws is None else scope.flaws.illumination(light.intensity.shape[1:], wobble)
+    return scope._flawed(light, lamp, aperture_um, wobble)
 
 
 def _require_frames(scope: Microscope) -> None:

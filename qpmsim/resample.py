@@ -25,6 +25,8 @@ def sample_at(image: Float[Array, "y x"], y: jax.Array, x: jax.Array) -> jax.Arr
     columns, across = neighbours(x, image.shape[1])
 
     def of_row(row: tuple[jax.Array, jax.Array]) -> jax.Array:
-        return row[1] * sum(image[row[0], column] * weight for column, weight in zip(columns, across, strict=True))
+        return row[1] * sum(
+            image[row[0], column] * weight for column, weight in zip(columns, across, strict=True)
+        )
 
     return sum_over(of_row, neighbours(y, image.shape[0]))

@@ -1,11 +1,13 @@
 """What a microscope can image: thin maps, analytic bodies and measured index volumes."""
 
 import abc
+import functools
 from typing import NamedTuple, TypeAlias
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
 from qpmsim.errors import InputError
@@ -53,11 +55,12 @@ class Extent(NamedTuple):
 class Body(Settings):
     """A thick specimen with an analytic shape. Subclass it for a phantom of your own.
 
-    `shape` is the field in camera pixels, and `centre_um` the body's (y, x) offset from its middle.
+    `shape` is the field in camera pixels; without one it is the microscope's `field_shape`.
+    `centre_um` is the body's (y, x) offset from the middle of that field.
     """
 
     medium_index: eqx.AbstractVar[Value]
-    shape: eqx.AbstractVar[tuple[int, int]]
+    shape: eqx.AbstractVar[tuple[int, int] | None]
     centre_um: eqx.AbstractVar[Value]
 
     @property
@@ -76,17 +79,20 @@ class Body(Settings):
 
     def slabs(self, count: int, y_um: jax.Array, x_um: jax.Array, pitch_um: float) -> Slabs:
         faces_um = jnp.linspace(-0.5, 0.5, count + 1) * self.extent.depth_um
-        running = self.integrals(faces_um[:, None, None], y_um[None, :, None], x_um[None, None, :], pitch_um)
+        running = self.integrals(faces_um[:, None, None], y_um[None], x_um[None], pitch_um)
         opl_um, optical_depth = jax.tree.map(lambda total: jnp.diff(total, axis=0), running)
         return Slabs(opl_um, optical_depth, (faces_um[1:] + faces_um[:-1]) / 2)
 
     def projected(self, pixel_um: float) -> OplMap:
         """The body's true OPL over its field; as a specimen, its thin approximation."""
-        y_um, x_um = (
-            centred_axis_um(length, pixel_um) - self.centre_um[axis] for axis, length in enumerate(self.shape)
-        )
-        opl_um, optical_depth = jax.tree.map(lambda one: one[0], self.slabs(1, y_um, x_um, pixel_um)[:2])
+        opl_um, optical_depth = self._projection(pixel_um)
         return OplMap(opl_um, pixel_um, optical_depth)
+
+    @functools.partial(jax.jit, static_argnames="pixel_um")
+    def _projection(self, pixel_um: float) -> tuple[jax.Array, jax.Array | None]:
+        y_um, x_um = centred_mesh_um(field_shape(self, pixel_um), pixel_um)
+        slabs = self.slabs(1, y_um - self.centre_um[0], x_um - self.centre_um[1], pixel_um)
+        return jax.tree.map(lambda one: one[0], slabs[:2])
 
 
 class IndexVolume(Settings):
@@ -101,7 +107,9 @@ class IndexVolume(Settings):
 
     def __check_init__(self) -> None:
         if self.absorption_per_um is not None and self.absorption_per_um.shape != self.index.shape:
-            raise InputError(f"`absorption_per_um` is {self.absorption_per_um.shape}, `index` {self.index.shape}")
+            raise InputError(
+                f"`absorption_per_um` is {self.absorption_per_um.shape}, `index` {self.index.shape}"
+            )
 
     @property
     def depth_um(self) -> float:
@@ -114,16 +122,21 @@ class IndexVolume(Settings):
         return Extent(max(self.index.shape[1:]) * self.pixel_um, self.depth_um, contrast)
 
     def slabs(self, count: int) -> Slabs:
-        """Equal slabs; a voxel that a face cuts is shared between the slabs on either side."""
-        faces = jnp.linspace(0, self.index.shape[0], count + 1)
-        layers = jnp.arange(self.index.shape[0], dtype=float)
-        share = jnp.diff(jnp.clip(faces[:, None] - layers[None, :], 0, 1), axis=0)
-        length_um = share * (self.z_step_um or self.pixel_um)
+        """Each voxel is shared between the two nearest mid-planes, so that it keeps its own depth."""
+        layers = self.index.shape[0]
+        position = (np.arange(layers * 8) + 0.5) / (layers * 8) * count - 0.5  # Eight points in a voxel.
+        below = np.clip(np.floor(position), 0, max(count - 2, 0))
+        beyond = position - below if count > 1 else 0.0
+        slab = np.arange(count)[:, None]
+        share = (slab == below) * (1 - beyond) + (slab == below + 1) * beyond
+        length_um = share.reshape(count, layers, 8).mean(axis=-1) * (self.z_step_um or self.pixel_um)
         opl_um, optical_depth = jax.tree.map(
             lambda per_um: jnp.tensordot(length_um, per_um, 1, precision="highest"),
             (self.index - self.medium_index, self.absorption_per_um),
         )
-        return Slabs(opl_um, optical_depth, ((jnp.arange(count, dtype=float) + 0.5) / count - 0.5) * self.depth_um)
+        return Slabs(
+            opl_um, optical_depth, ((jnp.arange(count, dtype=float) + 0.5) / count - 0.5) * self.depth_um
+        )
 
     def projected(self) -> OplMap:
         """The volume's OPL; as a specimen, its thin approximation."""
@@ -134,14 +147,17 @@ class IndexVolume(Settings):
 Specimen: TypeAlias = OplMap | Body | IndexVolume
 
 
-def centred_axis_um(length: int, pitch_um: float) -> jax.Array:
-    """Sample positions with the origin at index `length // 2`."""
-    return (jnp.arange(length, dtype=float) - length // 2) * pitch_um
+def centred_mesh_um(shape: tuple[int, ...], pitch_um: float) -> tuple[jax.Array, jax.Array]:
+    """A column of y and a row of x, with the origin at pixel `(ny // 2, nx // 2)`."""
+    y_um, x_um = ((jnp.arange(side, dtype=float) - side // 2) * pitch_um for side in shape)
+    return y_um[:, None], x_um[None, :]
 
 
 def field_shape(specimen: Specimen, pixel_um: float) -> tuple[int, int]:
     """How many camera pixels of this size cover the specimen."""
     if isinstance(specimen, Body):
+        if specimen.shape is None:
+            raise InputError("the body needs a `shape`: its field, in pixels")
         return specimen.shape
     samples = specimen.opl_um.shape if isinstance(specimen, OplMap) else specimen.index.shape[1:]
     height, width = (max(1, round(length * specimen.pixel_um / pixel_um)) for length in samples)

@@ -27,11 +27,6 @@ def zeros_unless(needed: jax.Array, compute: Callable[[], jax.Array], like: jax.
     return jax.lax.cond(eqxi.unvmap_any(needed), compute, lambda: jnp.zeros_like(like))
 
 
-def one_by_one(function: Callable[[jax.Array], jax.Array], images: jax.Array) -> jax.Array:
-    """Map over a stack. One image at a time stays in a CPU's cache, and a few run fastest unrolled."""
-    return jnp.stack([function(image) for image in images]) if len(images) <= 4 else jax.lax.map(function, images)
-
-
 def sum_over(term: Callable[[Any], Any], items: Any) -> Any:
     """`Σ term(item)` along the leading axis of `items`, in constant memory also under `grad`."""
     first = jax.tree.map(lambda leaf: leaf[0], items)

@@ -1,0 +1,19 @@
+"""From frames back to optical path length."""
+
+from recon.background import remove_background
+from recon.phase_shifting import fringe_field
+from recon.pipeline import Reconstruction, reconstruct
+from recon.threshold import segment, triangle_threshold
+from recon.tie import two_plane_tie
+from recon.unwrapping import unwrap
+
+__all__ = [
+    "Reconstruction",
+    "fringe_field",
+    "reconstruct",
+    "remove_background",
+    "segment",
+    "triangle_threshold",
+    "two_plane_tie",
+    "unwrap",
+]

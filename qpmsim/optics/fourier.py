@@ -1,6 +1,7 @@
 """Band-limited fields on a periodic cell: from samples to Fourier coefficients and back."""
 
 import dataclasses
+import functools
 import math
 
 import jax
@@ -25,7 +26,7 @@ def fast_length(least: float) -> int:
 
 @dataclasses.dataclass(frozen=True)
 class Band:
-    """The harmonics of a rectangular period up to `limit_per_um`, in FFT order. All sizes are static."""
+    """The harmonics of a rectangular period up to `limit_per_um`, in ascending order. All sizes are static."""
 
     period_um: tuple[float, float]
     limit_per_um: float
@@ -40,7 +41,7 @@ class Band:
         return 1 / min(self.period_um)
 
     def frequencies(self, axis: int) -> np.ndarray:
-        return np.fft.fftfreq(self.shape[axis], self.period_um[axis] / self.shape[axis])
+        return _harmonics(self.shape[axis]) / self.period_um[axis]
 
     def mesh(self) -> tuple[jax.Array, jax.Array]:
         return jnp.asarray(self.frequencies(0))[:, None], jnp.asarray(self.frequencies(1))[None, :]
@@ -56,13 +57,16 @@ class Band:
     def fft_length(self, axis: int, pitch_um: float) -> int | None:
         """How many samples of this pitch fill the period, if a whole number does and they resolve the band."""
         length = self.period_um[axis] / pitch_um
-        return round(length) if abs(length - round(length)) < 1e-3 and round(length) >= self.shape[axis] else None
+        return (
+            round(length)
+            if abs(length - round(length)) < 1e-3 and round(length) >= self.shape[axis]
+            else None
+        )
 
     def _analyse_rows(self, rows: jax.Array, axis: int, pitch_um: float) -> jax.Array:
         count, harmonics, length = rows.shape[-1], self.shape[axis], self.fft_length(axis, pitch_um)
         if length is not None and length >= count:
-            full = jnp.fft.fft(rows, length)
-            return jnp.concatenate([full[..., : harmonics // 2 + 1], full[..., -(harmonics // 2) :]], axis=-1)
+            return jnp.take(jnp.fft.fft(rows, length), _harmonics(harmonics) % length, axis=-1, mode="clip")
         turns = jnp.outer(jnp.arange(count, dtype=float), self.frequencies(axis) * pitch_um)
         return jnp.matmul(rows, phasor(-turns), precision="highest")
 
@@ -74,31 +78,39 @@ class Band:
 
 
 def synthesise(spectrum: Spectrum, grid: Shape, keep: Shape | None = None) -> jax.Array:
-    """The field at `grid` points a period, of which the first `keep` are returned.
+    """The field at `grid` points a period, of which the first `keep` are returned."""
+    field = _modulated(spectrum, grid, keep or grid)
+    carrier_y, carrier_x = (
+        np.exp(-2j * np.pi * (spectrum.shape[axis - 2] // 2) * np.arange(field.shape[axis - 2]) / grid[axis])
+        for axis in (0, 1)
+    )
+    return field * jnp.expand_dims(jnp.outer(carrier_y, carrier_x), range(field.ndim - 2))
 
-    A grid too coarse for the band aliases as point samples do. Each axis is transformed on its own,
-    so the rows that lie outside the band or the field cost nothing.
-    """
-    field = spectrum
+
+def brightness(spectrum: Spectrum, grid: Shape, keep: Shape) -> jax.Array:
+    """`|field|²` at the same points as `synthesise`."""
+    return power(_modulated(spectrum, grid, keep))
+
+
+def _modulated(spectrum: Spectrum, grid: Shape, keep: Shape) -> jax.Array:
+    """The field with its lowest harmonic taken as zero, which spares reordering them for the FFT."""
+    if spectrum.shape[-1] > 0.6 * grid[1]:
+        return jnp.fft.ifft2(_bins(_bins(spectrum, grid[1], -1), grid[0], -2), norm="forward")[
+            ..., : keep[0], : keep[1]
+        ]
+    # In a narrow band, transforming each axis on its own skips the many empty rows.
     for axis in (0, 1):
-        field = jnp.fft.ifft(_wrap(field.swapaxes(-1, -2), grid[axis]), norm="forward")[..., : (keep or grid)[axis]]
-    return field
+        spectrum = jnp.fft.ifft(_bins(spectrum.mT, grid[axis], -1), norm="forward")[..., : keep[axis]]
+    return spectrum
 
 
-def brightness(centred: Spectrum, grid: Shape, keep: Shape) -> jax.Array:
-    """`|field|²` from harmonics in ascending order. They need no wrapping: an offset changes only the phase."""
-    height, width = (math.ceil(centred.shape[axis] / grid[axis]) * grid[axis] for axis in (0, 1))
-    bins = jnp.pad(centred, ((0, height - centred.shape[0]), (0, width - centred.shape[1])))
-    bins = _fold(_fold(bins, grid[1]).T, grid[0]).T
-    return power(jnp.fft.ifft2(bins)[: keep[0], : keep[1]]) * float(math.prod(grid)) ** 2
+def _bins(spectrum: jax.Array, length: int, axis: int) -> jax.Array:
+    """An axis padded to an FFT's length. A longer one is folded, and so aliases as point samples do."""
+    margins = [(0, 0)] * spectrum.ndim
+    margins[axis] = 0, -spectrum.shape[axis] % length
+    padded = jnp.pad(spectrum, margins)
+    return functools.reduce(jnp.add, jnp.split(padded, padded.shape[axis] // length, axis))
 
 
-def _wrap(rows: jax.Array, length: int) -> jax.Array:
-    """Put harmonics into the bins of an FFT of this length."""
-    half = rows.shape[-1] // 2
-    gap = jnp.zeros((*rows.shape[:-1], -rows.shape[-1] % length), rows.dtype)
-    return _fold(jnp.concatenate([rows[..., : half + 1], gap, rows[..., half + 1 :]], axis=-1), length)
-
-
-def _fold(bins: jax.Array, length: int) -> jax.Array:
-    return bins if bins.shape[-1] == length else bins.reshape(*bins.shape[:-1], -1, length).sum(axis=-2)
+def _harmonics(count: int) -> np.ndarray:
+    return np.arange(count) - count // 2

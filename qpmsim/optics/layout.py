@@ -62,7 +62,9 @@ class Layout:
     """Set for thick specimens."""
 
 
-def lay_out(plan: Plan, specimen: Specimen, pixel_um: float, planes: int, passes: int, tolerance: float) -> Layout:
+def lay_out(
+    plan: Plan, specimen: Specimen, pixel_um: float, planes: int, passes: int, tolerance: float
+) -> Layout:
     if not (plan.cutoff_per_um and plan.medium_ray_slope and plan.ring_width):
         raise InputError("build the microscope from plain values, then put traced ones in with `replace`")
     strictness = 0.01 / tolerance
@@ -75,6 +77,7 @@ def lay_out(plan: Plan, specimen: Specimen, pixel_um: float, planes: int, passes
     # A hard pupil rings far beyond the geometric blur. That matters most for a plane wave on a small field.
     resolved_side = min(field) * pixel_um * plan.cutoff_per_um
     ringing = 2 + (3 + 8 / (1 + (resolved_side / 30) ** 2)) / (1 + 100 * plan.coherence**2)
+    ringing += 12 * plan.coherence**12  # Waves at the pupil's rim give cells a wide halo.
     ringing_um = ringing / plan.cutoff_per_um * strictness ** (2 / 3)
     overhang_um = plan.width_um / 2 + plan.outside_um if isinstance(specimen, Body) else 0.0
     margin_um = blur_um + ringing_um + plan.shift_um + overhang_um
@@ -85,13 +88,17 @@ def lay_out(plan: Plan, specimen: Specimen, pixel_um: float, planes: int, passes
 
     oversampling = plan.oversampling(specimen.pixel_um) if not isinstance(specimen, Body) else 1
     samples = max(specimen.opl_um.shape) * oversampling if isinstance(specimen, OplMap) else 0
-    _refuse_past(max(*field, samples // 2), MAX_SIDE_PX, "pixels a side", "the specimen's size and `pixel_um`")
-    _refuse_past(max(*padded, *intensity_band.shape), 1.5 * MAX_SIDE_PX, "samples a side", "`pixel_um` and defocus")
+    _refuse_past(
+        max(*field, samples // 2), MAX_SIDE_PX, "pixels a side", "the specimen's size and `pixel_um`"
+    )
+    _refuse_past(
+        max(*padded, *intensity_band.shape), 1.5 * MAX_SIDE_PX, "samples a side", "`pixel_um` and defocus"
+    )
 
     # Multislice is itself a few percent from the exact field, so half as many waves serve it.
     source = _source(plan, plan.blur_um + depth_blur_um / 2, strictness if thin else strictness / 2)
     lines = _lines(plan, passes, tolerance)
-    table = _table(plan, strictness, len(source.weights), planes * lines) if thin else None
+    table = _table(plan, strictness, source.count, planes * lines) if thin else None
     stack = None if thin else _stack(plan, specimen, oversampling, depth_blur_um, strictness)
     return Layout(
         tolerance, pixel_um, field, padded, band, intensity_band, source, lines, oversampling, table, stack
@@ -121,7 +128,9 @@ def _lines(plan: Plan, passes: int, tolerance: float) -> int:
     turns = passes * plan.opl_um * plan.waves_per_um + plan.cutoff_per_um * plan.blur_um / 2
     swing = 2 * math.pi * turns * plan.relative_bandwidth / FWHM_IN_SIGMAS
     for count in range(2, MAX_LINES):
-        if 2 * count * math.log(swing) + math.lgamma(count + 1) - math.lgamma(2 * count + 1) < math.log(tolerance):
+        if 2 * count * math.log(swing) + math.lgamma(count + 1) - math.lgamma(2 * count + 1) < math.log(
+            tolerance
+        ):
             return count
     raise InputError("`bandwidth_um` is too wide for a specimen this thick or a defocus this large")
 
@@ -145,12 +154,15 @@ def _stack(
     if isinstance(specimen, Body):
         pitch_um = 1 / (2 * (plan.band_per_um + refracted_per_um) * strictness**0.5)
         sides_um, depth_um = (plan.width_um, plan.width_um), plan.depth_um
-        spill_um = depth_blur_um / 2  # A rounded body leaves the corners of its box free.
+        spill_um = 0.7 * depth_blur_um  # A rounded body leaves the corners of its box free.
     else:
         pitch_um = specimen.pixel_um / oversampling
-        sides_um, depth_um = [side * specimen.pixel_um for side in specimen.index.shape[1:]], specimen.depth_um
+        sides_um, depth_um = (
+            [side * specimen.pixel_um for side in specimen.index.shape[1:]],
+            specimen.depth_um,
+        )
         spill_um = 2 * depth_blur_um
-    margin_um = (spill_um + 0.5 / plan.cutoff_per_um) * strictness**0.5
+    margin_um = (spill_um + 0.8 / plan.cutoff_per_um) * strictness**0.5
     height, width = (fast_length((side_um + margin_um) / pitch_um) for side_um in sides_um)
     # A slab acts as a plane, which holds while diffraction within it is a small part of a turn.
     lag_per_um = (plan.cutoff_per_um**2 + refracted_per_um**2) / (2 * WATER_INDEX * plan.waves_per_um)

@@ -14,6 +14,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.core import eval_context
 from jaxtyping import Array, Float
 
 from qpmsim.fastmath import power, smoothstep
@@ -21,6 +22,7 @@ from qpmsim.optics.fourier import Shape, Spectrum, brightness, synthesise
 from qpmsim.optics.layout import Layout, Table
 from qpmsim.optics.pupil import Optics, transfer
 from qpmsim.optics.source import Source, spectral_lines
+from qpmsim.settings import Value
 from qpmsim.tracing import is_traced, sum_over, zeros_unless
 
 ALWAYS_IMAGED = 3
@@ -50,7 +52,7 @@ def tabulate(optics: Optics, layout: Layout) -> Modes | None:
 @functools.lru_cache(maxsize=4)
 def _tabulate_plain(structure: object, values: tuple, dtype: np.dtype, *sizes: object) -> Modes:
     optics = jax.tree.unflatten(structure, [np.asarray(value, dtype) for value in values])
-    with jax.ensure_compile_time_eval():
+    with eval_context():
         return _tabulate(optics, *sizes)
 
 
@@ -71,7 +73,6 @@ def _tabulate(optics: Optics, source: Source, table: Table, lines: int) -> Modes
     return Modes(kernels, coarse[..., 0, :, :] ** 2 + coarse[..., 1, :, :] ** 2)
 
 
-@functools.cache
 def _mixtures(source: Source) -> np.ndarray:
     """A `(mode, wave)` matrix: the weighted mean, then the principal components of smooth functions."""
     points, root = source.unit_points(1 - source.ring_width), np.sqrt(source.weights)
@@ -94,13 +95,12 @@ def _sandwich(left: jax.Array, middle: jax.Array, right: jax.Array) -> jax.Array
 
 
 def image(
-    scattered: Spectrum, modes: Modes, layout: Layout, grid: Shape, keep: Shape, interferes: bool
+    scattered: Spectrum, modes: Modes, layout: Layout, grid: Shape, keep: Shape, visibility: Value
 ) -> tuple[jax.Array, Spectrum]:
     """`⟨|u|²⟩ - 1` on the grid and the spectrum of `⟨u⟩ - 1`, for each plane of one spectral line."""
     band, table = layout.band, layout.table
     assert table is not None
-    scattered = jnp.fft.fftshift(scattered)
-    offsets = [np.sort(band.frequencies(axis))[:, None] / table.step_per_um - table.indices for axis in (0, 1)]
+    offsets = [band.frequencies(axis)[:, None] / table.step_per_um - table.indices for axis in (0, 1)]
     along_y, along_x = (jnp.asarray(_windowed_sinc(offset)) for offset in offsets)
 
     def filtered(kernel: jax.Array) -> Spectrum:
@@ -111,10 +111,10 @@ def image(
 
     @functools.partial(jax.checkpoint, prevent_cse=False)  # pyright: ignore[reportPrivateImportUsage]
     def leading(kernels: jax.Array) -> tuple[jax.Array, Spectrum, jax.Array]:
-        mean_spectrum = jnp.fft.ifftshift(filtered(kernels[0]))
+        mean_spectrum = filtered(kernels[0])
         mean, variance = synthesise(mean_spectrum, grid, keep), sum_over(glow, kernels[1:])
         contrast = 2 * mean.real + power(mean) + variance
-        signal = contrast**2 + (power(mean) if interferes else 0)
+        signal = contrast**2 + visibility**2 * power(mean)
         return contrast, mean_spectrum, jnp.stack([signal.sum(), variance.sum(), (variance**2).sum()])
 
     contrast, mean_spectrum, sums = jax.lax.map(leading, modes.kernels[:, :ALWAYS_IMAGED])

@@ -53,7 +53,9 @@ class Plan:
             if not is_traced(need) and need > getattr(self, field.name):
                 rung = field.metadata["rung"]
                 # At least a quarter rung to spare, so that a small change never leaves the bounds.
-                raised[field.name] = min(rung ** math.ceil(math.log(need, rung) + 0.25), field.metadata["most"])
+                raised[field.name] = min(
+                    rung ** math.ceil(math.log(need, rung) + 0.25), field.metadata["most"]
+                )
         return dataclasses.replace(self, **raised)
 
     def guard(self, result: T, needs: Needs) -> T:

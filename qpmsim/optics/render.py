@@ -8,15 +8,15 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Complex, Float
 
-from qpmsim.fastmath import power, scaled
+from qpmsim.fastmath import scaled
 from qpmsim.optics import modes, transmission
-from qpmsim.optics.fourier import Band, Shape, Spectrum, fast_length, synthesise
+from qpmsim.optics.fourier import Band, Shape, Spectrum, brightness, fast_length, synthesise
 from qpmsim.optics.layout import Layout
 from qpmsim.optics.pupil import Optics, transfer
 from qpmsim.optics.source import spectral_lines
 from qpmsim.settings import Value
 from qpmsim.specimens import OplMap, Specimen
-from qpmsim.tracing import one_by_one, sum_over
+from qpmsim.tracing import sum_over
 
 
 class Light(NamedTuple):
@@ -34,12 +34,20 @@ class Sampling(NamedTuple):
 
 
 def render(
-    optics: Optics, specimen: Specimen, layout: Layout, tables: modes.Modes | None, sampling: Sampling | None = None
+    optics: Optics,
+    specimen: Specimen,
+    layout: Layout,
+    tables: modes.Modes | None,
+    sampling: Sampling | None,
+    visibility: Value,
 ) -> Light:
-    """The light in each plane, or with `sampling` in each frame."""
+    """The light in each plane, or with `sampling` in each frame.
+
+    `visibility` says how much the field adds to the contrast, against which the error is held.
+    """
     fine = fast_length(layout.intensity_band.shape[0]), fast_length(layout.intensity_band.shape[1])
     # Intensity is band-limited, so many images are summed on the coarsest grid that holds it.
-    single = len(layout.source.weights) * layout.lines == 1
+    single = layout.source.count * layout.lines == 1
     direct = sampling is None and (single or math.prod(layout.padded) < 1.2 * math.prod(fine))
     grid, keep = (layout.padded, layout.field) if direct else (fine, fine)
 
@@ -50,14 +58,14 @@ def render(
         else:
             assert isinstance(specimen, OplMap)
             scattered = transmission.through_map(specimen, wavelength_um, optics.passes, layout)
-            contrast, mean = modes.image(scattered, table, layout, grid, keep, interferes=optics.passes == 2)
+            contrast, mean = modes.image(scattered, table, layout, grid, keep, visibility)
         return weight * contrast, scaled(mean, weight)
 
     contrast, mean = sum_over(of_line, (*spectral_lines(optics, layout.lines), tables))
     if not direct:
         band = layout.intensity_band
         pitch_um = band.period_um[0] / fine[0], band.period_um[1] / fine[1]
-        spectrum = one_by_one(lambda plane: band.analyse(plane, pitch_um), contrast)
+        spectrum = jax.lax.map(lambda plane: band.analyse(plane, pitch_um), contrast)
         contrast = _at_pixels(spectrum, band, layout, sampling).real
     return Light(1 + contrast, 1 + _at_pixels(mean, layout.band, layout, sampling))
 
@@ -82,15 +90,27 @@ def _sum_over_waves(
 
     def of_wave(wave: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, Spectrum]:
         source, weight = wave
-        passed = scatter(source) * transfer(optics, wavelength_um, source, band.mesh(), 1.25 * band.step_per_um)
+        passed = scatter(source) * transfer(
+            optics, wavelength_um, source, band.mesh(), 1.25 * band.step_per_um
+        )
+
+        with_direct = passed + jnp.outer(*(band.frequencies(axis) == 0 for axis in (0, 1)))[None]
 
         def of_plane(spectrum: Spectrum) -> jax.Array:
-            field = synthesise(spectrum, grid, keep)
-            return weight * (2 * field.real + power(field))
+            return weight * (brightness(spectrum, grid, keep) - 1)
 
-        return one_by_one(of_plane, passed), scaled(passed, weight)
+        # One plane at a time stays in a CPU's cache. Unrolling is faster still, but slow to compile.
+        unrolled = layout.source.count == 1 and len(passed) <= 4
+        contrast = (
+            jnp.stack([of_plane(plane) for plane in with_direct])
+            if unrolled
+            else jax.lax.map(of_plane, with_direct)
+        )
+        return contrast, scaled(passed, weight)
 
-    return sum_over(of_wave, (layout.source.frequencies(optics, wavelength_um), jnp.asarray(layout.source.weights)))
+    return sum_over(
+        of_wave, (layout.source.frequencies(optics, wavelength_um), jnp.asarray(layout.source.weights))
+    )
 
 
 def _at_pixels(spectrum: Spectrum, band: Band, layout: Layout, sampling: Sampling | None) -> jax.Array:
@@ -98,4 +118,4 @@ def _at_pixels(spectrum: Spectrum, band: Band, layout: Layout, sampling: Samplin
         fy, fx = band.mesh()
         aperture = jnp.sinc(fy * sampling.aperture_um) * jnp.sinc(fx * sampling.aperture_um)
         spectrum = scaled(spectrum * band.shift(sampling.shift_um), aperture)
-    return one_by_one(lambda plane: synthesise(plane, layout.padded, layout.field), spectrum)
+    return jax.lax.map(lambda plane: synthesise(plane, layout.padded, layout.field), spectrum)

@@ -1,7 +1,6 @@
 """Quadrature over the lamp: its directions and its wavelengths."""
 
 import dataclasses
-import functools
 import math
 
 import jax
@@ -45,7 +44,6 @@ def _radius(area_share: np.ndarray, inner: Value) -> Value:
     return (inner**2 + (1 - inner**2) * area_share) ** 0.5
 
 
-@functools.cache
 def _lattice(source: Source) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Area shares, angles and weights of a golden-ratio lattice with fourfold symmetry.
 

@@ -15,11 +15,13 @@ from qpmsim.optics.fourier import Band, Spectrum, fast_length, synthesise
 from qpmsim.optics.layout import Layout, Stack
 from qpmsim.optics.pupil import axial_lag_per_um
 from qpmsim.settings import Value
-from qpmsim.specimens import Body, IndexVolume, OplMap, Slabs, centred_axis_um
+from qpmsim.specimens import Body, IndexVolume, OplMap, Slabs, centred_mesh_um
 from qpmsim.units import phase_per_um
 
 
-def _screen(opl_um: jax.Array, optical_depth: jax.Array | None, wavelength_um: Value, passes: Value) -> jax.Array:
+def _screen(
+    opl_um: jax.Array, optical_depth: jax.Array | None, wavelength_um: Value, passes: Value
+) -> jax.Array:
     delay = phasor(opl_um * (phase_per_um(wavelength_um, passes) / (2 * math.pi)))
     return delay if optical_depth is None else scaled(delay, jnp.exp(-passes / 2 * optical_depth))
 
@@ -35,7 +37,7 @@ def _refined(maps: jax.Array, factor: int) -> jax.Array:
     spectrum = jnp.fft.fft2(jnp.pad(maps, margins, mode="linear_ramp"), norm="forward")
     for axis in (-2, -1):  # The Nyquist bin stands for two frequencies.
         low, nyquist, high = jnp.split(spectrum, [grid[axis] // 2, grid[axis] // 2 + 1], axis)
-        spectrum = jnp.concatenate([low, nyquist / 2, nyquist / 2, high], axis)
+        spectrum = jnp.concatenate([nyquist / 2, high, low, nyquist / 2], axis)
     fine = synthesise(spectrum, (grid[0] * factor, grid[1] * factor)).real
     first = lead * factor - factor // 2
     return fine[..., first : first + height * factor, first : first + width * factor]
@@ -72,8 +74,7 @@ def through_map(specimen: OplMap, wavelength_um: Value, passes: int, layout: Lay
 def cut(specimen: Body | IndexVolume, passes: int, layout: Layout, stack: Stack) -> tuple[Slabs, jax.Array]:
     """The slabs that the light meets in turn, and where their first sample lies."""
     if isinstance(specimen, Body):
-        y_um, x_um = (centred_axis_um(length, stack.pitch_um) for length in stack.shape)
-        slabs = specimen.slabs(stack.slabs, y_um, x_um, stack.pitch_um)
+        slabs = specimen.slabs(stack.slabs, *centred_mesh_um(stack.shape, stack.pitch_um), stack.pitch_um)
         slabs = Slabs(*jax.tree.map(_sharpened, slabs[:2]), slabs.z_um)
         origin, centre_um = tuple(length // 2 for length in stack.shape), specimen.centre_um
     else:
@@ -81,8 +82,12 @@ def cut(specimen: Body | IndexVolume, passes: int, layout: Layout, stack: Stack)
         spare = [total - side * factor for total, side in zip(stack.shape, sides, strict=True)]
         margins = [(0, 0), *((free // 2, free - free // 2) for free in spare)]
         slabs = specimen.slabs(stack.slabs)
-        slabs = Slabs(*jax.tree.map(lambda maps: jnp.pad(_refined(maps, factor), margins), slabs[:2]), slabs.z_um)
-        origin = tuple(free // 2 + side // 2 * factor + factor // 2 for free, side in zip(spare, sides, strict=True))
+        slabs = Slabs(
+            *jax.tree.map(lambda maps: jnp.pad(_refined(maps, factor), margins), slabs[:2]), slabs.z_um
+        )
+        origin = tuple(
+            free // 2 + side // 2 * factor + factor // 2 for free, side in zip(spare, sides, strict=True)
+        )
         centre_um = jnp.zeros(2)
     if passes == 2:
         # Unfolded at the mirror, on which the specimen rests, the path crosses it and then its mirror image.

@@ -1,0 +1,94 @@
+"""The `qpmsim` command. Each job imports its libraries when it runs."""
+
+import logging
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+app = typer.Typer(
+    help="Simulate and reconstruct quantitative phase microscopy.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+
+Scope = Annotated[str, Option(help="A microscope's TOML file, or a preset: ozaki2019, li2021.")]
+Output = Annotated[Path, Option("--output", "-o", help="The TIFF file to write.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace an existing output.")]
+PixelUm = Annotated[float | None, Option(help="The input's pixel size at the specimen.")]
+
+
+@app.command()
+def demo(
+    output: Annotated[Path, Option("--output", "-o", help="The folder for the figure.")] = Path(
+        "qpmsim-demo"
+    ),
+    overwrite: Overwrite = False,
+) -> None:
+    """Take a sphere and a measured cell through both microscopes and back."""
+    from qpmlab.demo import run_demo
+
+    print(run_demo(output, overwrite=overwrite))
+
+
+@app.command()
+def simulate(
+    specimen: Annotated[Path, Argument(help="An OPL or phase map, or a phantom's TOML file.")],
+    scope: Scope,
+    output: Output,
+    ideal: Annotated[bool, Option("--ideal", help="Leave out the flaws and the camera.")] = False,
+    seed: Annotated[int, Option(min=0, max=2**32 - 1, help="The same seed gives the same noise.")] = 0,
+    unit: Annotated[str | None, Option(help="The map's unit: rad, um, nm or pg/um2.")] = None,
+    wavelength_um: Annotated[float | None, Option(help="The wavelength of a map in radians.")] = None,
+    passes: Annotated[int, Option(min=1, max=2, help="2 if those radians were measured in reflection.")] = 1,
+    pixel_um: PixelUm = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Render a specimen to frames."""
+    from qpmlab.jobs import simulate_file
+
+    reading = {"unit": unit, "wavelength_um": wavelength_um, "passes": passes, "pixel_um": pixel_um}
+    print(simulate_file(specimen, scope, output, ideal=ideal, seed=seed, overwrite=overwrite, **reading))
+
+
+@app.command()
+def reconstruct(
+    frames: Annotated[
+        list[Path], Argument(help="A TIFF stack, images in order, or a folder of numbered ones.")
+    ],
+    scope: Scope,
+    output: Output,
+    method: Annotated[str | None, Option(help="n-step or tie; by default the microscope's.")] = None,
+    background: Annotated[str, Option(help="paraboloid, two-pass, plane, constant or none.")] = "paraboloid",
+    empty: Annotated[Path | None, Option(help="A recording with no specimen.")] = None,
+    planes: Annotated[
+        tuple[int, int] | None, Option(help="The two frames for the TIE, counted from 0.")
+    ] = None,
+    time_lapse: Annotated[
+        bool, Option("--time-lapse", help="The frames are one recording after another.")
+    ] = False,
+    pixel_um: PixelUm = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Recover OPL in micrometres from frames."""
+    from qpmlab.jobs import reconstruct_files
+
+    solving = {"method": method, "background": background, "planes": planes}
+    reading = {"empty": empty, "time_lapse": time_lapse, "pixel_um": pixel_um}
+    print(reconstruct_files(frames, scope, output, overwrite=overwrite, **reading, **solving))
+
+
+def main() -> None:
+    logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # A damaged file gets our one line instead.
+    try:
+        app()
+    except (ValueError, OSError) as error:
+        from qpmsim import InputError
+
+        if not isinstance(error, InputError | OSError):
+            raise
+        sys.exit(f"qpmsim: {error}")

@@ -1,0 +1,138 @@
+"""Image files: any TIFF or ordinary picture in, calibrated TIFF out."""
+
+import dataclasses
+import json
+import math
+from collections.abc import Mapping
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+import numpy as np
+import PIL.Image
+import tifffile
+
+from qpmsim.errors import InputError
+from qpmsim.files.output import whole_file
+from qpmsim.specimens import MAX_SIDE_PX
+
+FORMAT_VERSION = 1
+MAX_VALUES = 2**31
+TIFF_SUFFIXES = (".tif", ".tiff")
+SUFFIXES = (*TIFF_SUFFIXES, ".png", ".jpg", ".jpeg", ".bmp")
+
+_LUMA = np.float32([0.299, 0.587, 0.114])
+_UM_PER = {"nm": 1e-3, "um": 1.0, "µm": 1.0, "μm": 1.0, "\\u00b5m": 1.0, "micron": 1.0, "microns": 1.0}
+_UM_PER |= {"mm": 1e3, "cm": 1e4, "centimeter": 1e4, "inch": 25400.0}
+_FINEST_PRINT_UM = 20.0
+"""A size in inches or centimetres that is coarser than this (1,270 dpi) is a printer's, not a microscope's."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Image:
+    values: np.ndarray
+    """Grey values; the last two axes are y and x, and no other has length 1."""
+    axes: str
+    """One letter an axis, as the file names them."""
+    pixel_um: float | None = None
+    record: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    """The unit and settings, if qpmsim wrote the file."""
+
+
+def read_image(path: Path) -> Image:
+    if not path.is_file():
+        raise InputError(f"{path}: no such file")
+    try:
+        return _read_tiff(path) if path.suffix.lower() in TIFF_SUFFIXES else _read_picture(path)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    except Exception as error:  # Each decoder has exceptions of its own for a damaged file.
+        raise InputError(f"{path}: not a readable image ({error})") from None
+
+
+def refuse_oversize(shape: tuple[int, ...], sides: tuple[int, int]) -> None:
+    if max(sides) > MAX_SIDE_PX or math.prod(shape) > MAX_VALUES:
+        raise InputError(
+            f"{shape} is past the limit of {MAX_SIDE_PX} pixels a side and {MAX_VALUES:,} values"
+        )
+
+
+def _read_picture(path: Path) -> Image:
+    with PIL.Image.open(path) as picture:
+        refuse_oversize(picture.size, picture.size)
+        grey = picture.getbands() in (("L",), ("I",), ("F",))
+        return Image(np.asarray(picture) if grey else np.asarray(picture.convert("RGB")) @ _LUMA, "YX")
+
+
+def _read_tiff(path: Path) -> Image:
+    with tifffile.TiffFile(path) as tiff:
+        first, page = tiff.series[0], tiff.pages.first
+        # A stack saved a frame at a time is a row of like series; previews have another shape.
+        alike = [series for series in tiff.series if series.shape == first.shape]
+        refuse_oversize((len(alike), *first.shape), (page.imagelength, page.imagewidth))
+        values, axes = np.stack([series.asarray() for series in alike]), "Q" + first.axes
+        # Writers label stacks of three or four frames as planar colour, so only interleaved samples are.
+        if axes[-1] == "S" and values.shape[-1] in (3, 4) and values.dtype.kind == "u":
+            values, axes = values[..., :3] @ _LUMA, axes[:-1]
+        if values.dtype.kind not in "buif":
+            raise InputError(f"holds {values.dtype} values, not real numbers")
+        y = axes.index("Y")
+        values, axes = np.moveaxis(values, (y, y + 1), (-2, -1)), axes.replace("YX", "")
+        stacked = [axis for axis in range(len(axes)) if values.shape[axis] > 1]
+        values = values.reshape(*(values.shape[axis] for axis in stacked), *values.shape[-2:])
+        record = _record(tiff)
+        pixel_um = record.get("pixel_um") or _pixel_um(tiff)
+        return Image(values, "".join(axes[axis] for axis in stacked) + "YX", pixel_um, record)
+
+
+def _record(tiff: tifffile.TiffFile) -> dict[str, Any]:
+    info = str((tiff.imagej_metadata or {}).get("Info", ""))
+    if not info.startswith('{"qpmsim"'):
+        return {}
+    record, _ = json.JSONDecoder().raw_decode(info)
+    if record["format_version"] > FORMAT_VERSION:
+        raise InputError(f"written by qpmsim {record['qpmsim']}; upgrade to read it")
+    return record
+
+
+def _pixel_um(tiff: tifffile.TiffFile) -> float | None:
+    pixels = ElementTree.fromstring(tiff.ome_metadata).find(".//{*}Pixels") if tiff.ome_metadata else None
+    if pixels is not None and "PhysicalSizeX" in pixels.attrib:
+        unit = pixels.get("PhysicalSizeXUnit", "um")
+        sizes = [float(pixels.get(f"PhysicalSize{axis}", pixels.attrib["PhysicalSizeX"])) for axis in "XY"]
+    else:
+        page = tiff.pages.first
+        unit = str((tiff.imagej_metadata or {}).get("unit", tifffile.RESUNIT(page.resolutionunit).name))
+        sizes = [1 / resolution if resolution else 0.0 for resolution in page.resolution]
+    um_per_unit = _UM_PER.get(unit.lower(), 0.0)
+    width_um, height_um = (size * um_per_unit for size in sizes)
+    if not width_um or (um_per_unit >= 1e4 and width_um > _FINEST_PRINT_UM):
+        return None
+    if not math.isclose(width_um, height_um, rel_tol=0.01):
+        raise InputError(f"its pixels are {width_um:g} by {height_um:g} µm, and must be square")
+    return width_um
+
+
+def write_image(
+    path: str | Path,
+    values: np.ndarray,
+    axes: str,
+    *,
+    pixel_um: float,
+    unit: str,
+    overwrite: bool = False,
+    **settings: Any,
+) -> None:
+    """Write a TIFF that ImageJ opens to scale, with the unit and settings as JSON in its Info."""
+    record = {"qpmsim": metadata.version("qpmsim"), "format_version": FORMAT_VERSION}
+    record |= {"unit": unit, "pixel_um": pixel_um, **settings}
+    values = np.asarray(values)
+    with whole_file(Path(path), overwrite) as partial:
+        tifffile.imwrite(
+            partial,
+            values if values.dtype == np.uint16 else values.astype(np.float32),
+            imagej=True,
+            resolution=(1 / pixel_um, 1 / pixel_um),
+            metadata={"axes": axes, "unit": "um", "Info": json.dumps(record)},
+        )

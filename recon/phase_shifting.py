@@ -1,0 +1,60 @@
+"""N-step phase retrieval."""
+
+import math
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Complex, Float
+
+from qpmsim import InputError
+from qpmsim.fastmath import power
+from qpmsim.settings import Value
+from qpmsim.tracing import array_module, is_traced
+from recon.filters import BLOCK, dilate, neighbourhood_mean, to_pixels, typical
+
+
+def fringe_field(frames: Float[Array, "frame y x"], steps_deg: Value) -> Complex[Array, "y x"]:
+    """The `c` in `frame = a + Re(c · exp(-i · step))`, by least squares. Its angle is the wrapped phase.
+
+    For equal steps over a turn this is the N-step formula.
+    """
+    xp = array_module(steps_deg)
+    steps = xp.radians(xp.asarray(steps_deg))
+    design = xp.stack([xp.ones_like(steps), xp.cos(steps), xp.sin(steps)], axis=1)
+    if not is_traced(design) and (len(steps) < 3 or np.linalg.cond(design) > 100):
+        raise InputError("`steps_deg` needs three clearly different steps, in degrees, to give a phase")
+    return _combine(xp.linalg.solve(design.T @ design, design.T)[1:], frames)
+
+
+@jax.jit
+def _combine(weights: Float[Array, "2 frame"], frames: Float[Array, "frame y x"]) -> jax.Array:
+    # The weights sum to zero, so differences change nothing but keep identical frames at exactly zero.
+    changes = frames.astype(float) - frames[:1].astype(float)
+    real, imaginary = jnp.tensordot(weights, changes, 1, precision="highest")
+    return jax.lax.complex(real, imaginary)
+
+
+def has_fringes(
+    field: Complex[Array, "y x"], brightness: Float[Array, "y x"], pixel_um: float
+) -> Bool[Array, "y x"]:
+    """False where a neighbourhood is dark or random in phase, or a wide area has only stray fringes.
+
+    A cell's rim has little contrast too, but is too thin to count.
+    """
+    finite = jnp.isfinite(field)
+    field, brightness = (jnp.where(finite, jax.lax.stop_gradient(image), 0) for image in (field, brightness))
+    strength = neighbourhood_mean(power(field))
+    agreement = jnp.zeros_like(strength)
+    for axis in (0, 1):
+        turn = field * jnp.roll(field, 1, axis).conj()
+        agreement = jnp.maximum(
+            agreement, jnp.hypot(neighbourhood_mean(turn.real), neighbourhood_mean(turn.imag))
+        )
+    usable = (strength > 0.05**2 * typical(strength, 0.95)) & (agreement > 0.3 * strength)
+
+    visibility = jnp.where(usable, jnp.sqrt(strength) / jnp.maximum(neighbourhood_mean(brightness), 1e-20), 0)
+    wide = max(5, math.ceil(4 / pixel_um / BLOCK))  # In blocks: at least 4 µm each way.
+    weak = visibility <= 0.4 * typical(visibility, 0.9)
+    stray = jax.lax.fori_loop(0, 5 * wide, lambda _, grown: dilate(grown, 1) & weak, ~dilate(~weak, wide))
+    return finite & to_pixels(usable & ~dilate(stray, 1), field.shape)
