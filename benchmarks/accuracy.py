@@ -41,9 +41,7 @@ def fdtd_errors(shared):
     wavelength_um, medium = 0.65, float(data["n_medium"])
     pixel_um = wavelength_um / float(data["pixels_per_wavelength"])
     volume = qpmsim.IndexVolume(data["refractive_index"], pixel_um, medium)
-    scope = qpmsim.ThroughFocus(
-        wavelength_um, na=1.3, pixel_um=pixel_um, immersion_index=medium, defocus_um=[0]
-    )
+    scope = qpmsim.ThroughFocus(wavelength_um, na=1.3, pixel_um=pixel_um, immersion_index=medium, defocus_um=[0])
     projected = np.exp(1j * qpmsim.phase_per_um(wavelength_um, 1) * np.asarray(volume.projected().opl_um))
     fields = projected, np.asarray(scope.field(volume)[0])
     return [np.sqrt(np.mean(np.angle(field / data["field"][0]) ** 2)) for field in fields]
@@ -60,9 +58,7 @@ def mirror_cycles(shared):
     """The OPL from each cycle at the nominal steps. Nothing depends on the NA or the pixel size."""
     scope = qpmsim.PhaseShifting(wavelength_um=0.654, na=0.1, pixel_um=1.0, steps_deg=np.arange(6) * -60)
     frames = read_frames([shared / "data/phase-shifting-mirror"]).values
-    return [
-        np.asarray(recon.reconstruct(cycle, scope, background="none").opl_um) for cycle in np.split(frames, 2)
-    ]
+    return [np.asarray(recon.reconstruct(cycle, scope, background="none").opl_um) for cycle in np.split(frames, 2)]
 
 
 def through_focus_cell(shared):
@@ -113,11 +109,7 @@ def report_other_optics():
     usual = {"wavelength_um": 0.55, "na": 0.45, "pixel_um": 0.25, "coherence": 0.6, "defocus_um": [-4, 4]}
     for name, (changes, specimen) in _other_optics().items():
         scope = qpmsim.ThroughFocus(**usual | changes)
-        dense = (
-            {"grid": 512, "points": 3000 if scope.coherence > 0.7 else 1500}
-            if scope.coherence
-            else {"grid": 2048}
-        )
+        dense = {"grid": 512, "points": 3000 if scope.coherence > 0.7 else 1500} if scope.coherence else {"grid": 2048}
         if isinstance(specimen, phantoms.Sphere):
             ideal = truth.mie(scope, specimen, **dense)
         else:
@@ -140,9 +132,7 @@ def report_shared(shared, pictures):
     first, second = mirror_cycles(shared)
     cell_um, correlation, height = through_focus_cell(shared)
     print("Measured data")
-    print(
-        f"  mirror: cycles differ by {1e3 * np.nanstd(first - second):.1f} nm rms of {1e3 * np.nanstd(first):.0f}"
-    )
+    print(f"  mirror: cycles differ by {1e3 * np.nanstd(first - second):.1f} nm rms of {1e3 * np.nanstd(first):.0f}")
     print(f"  through-focus cell: correlation {correlation:.2f}, height {height:.2f} of the reference")
     if pictures:
         figure = Figure(figsize=(15, 4), layout="constrained")

@@ -176,9 +176,7 @@ def torchoptics(work, grid, points, batching=None):
     from torchoptics.propagation.angular_spectrum_method import apply_transfer_function
 
     scope, (height, width) = work.scope, work.specimen.shape[1:]
-    pupils = torch.from_numpy(
-        np.fft.fftshift(_pupils(scope, grid, points), axes=(1, 2, 3))
-    )  # It shifts every axis.
+    pupils = torch.from_numpy(np.fft.fftshift(_pupils(scope, grid, points), axes=(1, 2, 3)))  # It shifts every axis.
     weights, no_padding = _waves(scope, points)[1].tolist(), torch.zeros(2, dtype=torch.int)
     torch.set_default_dtype(torch.float32)
 
@@ -201,9 +199,7 @@ def torchoptics(work, grid, points, batching=None):
 
 def _abbe_ladder(work):
     height, width = work.specimen.shape[1:]
-    grids = sorted(
-        {(fast_length(height + margin), fast_length(width + margin)) for margin in (0, 16, 32, 64)}
-    )
+    grids = sorted({(fast_length(height + margin), fast_length(width + margin)) for margin in (0, 16, 32, 64)})
     counts = [1] if work.scope.coherence == 0 else [16, 24, 32, 48, 64, 80, 96, 112, 136, 160, 200]
     return [[{"grid": grid, "points": count} for count in counts] for grid in grids]
 

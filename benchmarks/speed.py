@@ -87,9 +87,7 @@ def measure(work_name):
         if "baseline" in rows:  # The peers do the baseline's sum, so they need its settings.
             settings = rows["baseline"]["settings"]
         else:
-            settings = _cheapest(
-                error_of, ladders, work.max_error or rows.get("qpmsim", {}).get("error", np.inf)
-            )
+            settings = _cheapest(error_of, ladders, work.max_error or rows.get("qpmsim", {}).get("error", np.inf))
         error = error_of(settings)
         rows[name] = {"work": work.title, "contender": name, "error": error, "settings": settings}
         for variant, batching in enumerate(batchings):
@@ -99,10 +97,7 @@ def measure(work_name):
     for name, row in rows.items():
         best_ms = 1e3 * np.min([times[name, variant] for variant in range(len(batchings))], axis=0)
         row |= {"forward_ms": best_ms[0], "gradient_ms": best_ms[1]}
-        row |= {
-            f"{part}_ratio": row[f"{part}_ms"] / rows["qpmsim"][f"{part}_ms"]
-            for part in ("forward", "gradient")
-        }
+        row |= {f"{part}_ratio": row[f"{part}_ms"] / rows["qpmsim"][f"{part}_ms"] for part in ("forward", "gradient")}
         row |= in_fresh_process(_cold, work_name, name, row["settings"])
     return list(rows.values())
 
@@ -114,22 +109,16 @@ def main():
     arguments, results = parser.parse_args(), []
     for work_name in arguments.works or WORKS:
         rows = in_fresh_process(measure, work_name)
-        print(
-            f"\n{rows[0]['work']}\n{'':12} forward ms  ratio  gradient ms  ratio   error  set-up s   peak MB"
-        )
+        print(f"\n{rows[0]['work']}\n{'':12} forward ms  ratio  gradient ms  ratio   error  set-up s   peak MB")
         for row in rows:
             print(
                 "{contender:12} {forward_ms:10.1f} {forward_ratio:5.1f}x {gradient_ms:12.1f} {gradient_ratio:5.1f}x "
-                "{error:7.2%} {setup_s:4.1f} /{gradient_setup_s:4.1f} {peak_mb:8.0f}  {settings}".format(
-                    **row
-                ),
+                "{error:7.2%} {setup_s:4.1f} /{gradient_setup_s:4.1f} {peak_mb:8.0f}  {settings}".format(**row),
                 flush=True,
             )
         results += rows
     if arguments.json:
-        arguments.json.write_text(
-            json.dumps({"device": jax.devices()[0].device_kind, "results": results}, indent=1)
-        )
+        arguments.json.write_text(json.dumps({"device": jax.devices()[0].device_kind, "results": results}, indent=1))
 
 
 if __name__ == "__main__":

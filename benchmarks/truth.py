@@ -56,17 +56,11 @@ def abbe(scope, opl_um, *, optical_depth=0.0, stride=1, grid=None, points=600, w
 
     def scattered(wavelength_um, source, fy, fx):
         if wavelength_um not in spectra:
-            transmission = np.exp(
-                passes * (2j * np.pi * np.asarray(opl_um, float) / wavelength_um - optical_depth / 2)
-            )
+            transmission = np.exp(passes * (2j * np.pi * np.asarray(opl_um, float) / wavelength_um - optical_depth / 2))
             spectra[wavelength_um] = fft.fft2(transmission - 1, (grid, grid))
-        return spectra[wavelength_um][
-            np.rint(fy * period_um).astype(int), np.rint(fx * period_um).astype(int)
-        ]
+        return spectra[wavelength_um][np.rint(fy * period_um).astype(int), np.rint(fx * period_um).astype(int)]
 
-    return _frames(
-        scope, scattered, [side // stride for side in opl_um.shape], stride, grid, points, wavefront_um
-    )
+    return _frames(scope, scattered, [side // stride for side in opl_um.shape], stride, grid, points, wavefront_um)
 
 
 def _mie_amplitude(size, ratio, angles):
@@ -103,9 +97,7 @@ def mie(scope, sphere, *, stride=1, grid=None, points=300):
     def scattered(wavelength_um, source, fy, fx):
         qy, qx = fy + source[0], fx + source[1]
         axial = np.sqrt(wavenumber**2 - qy**2 - qx**2)
-        cosine = (
-            qy * source[0] + qx * source[1] + axial * np.sqrt(wavenumber**2 - source @ source)
-        ) / wavenumber**2
+        cosine = (qy * source[0] + qx * source[1] + axial * np.sqrt(wavenumber**2 - source @ source)) / wavenumber**2
         far = np.interp(np.arccos(np.minimum(cosine, 1)), angles, amplitude)
         placed = np.exp(-2j * np.pi * (fy * centre_um[0] + fx * centre_um[1]))
         return -far / (2 * np.pi * wavenumber * axial) * placed * (stride / scope.pixel_um) ** 2

@@ -43,9 +43,7 @@ class Work:
 
 
 # The optics are those of the Lorenz-Mie reference cases, and of the first paper.
-_KOEHLER = qpmsim.ThroughFocus(
-    wavelength_um=0.55, na=0.45, pixel_um=0.2, coherence=0.6, defocus_um=[-5, 0, 5]
-)
+_KOEHLER = qpmsim.ThroughFocus(wavelength_um=0.55, na=0.45, pixel_um=0.2, coherence=0.6, defocus_um=[-5, 0, 5])
 _PLANE = qpmsim.ThroughFocus(wavelength_um=0.55, na=0.45, pixel_um=0.2, defocus_um=[-5, 0, 5])
 _MIRROR = qpmsim.PhaseShifting(
     wavelength_um=0.625, na=0.45, pixel_um=0.27, coherence=0.6, visibility=0.8, steps_deg=[0, 90, 180, 270]

@@ -24,9 +24,7 @@ PixelUm = Annotated[float | None, Option(help="The input's pixel size at the spe
 
 @app.command()
 def demo(
-    output: Annotated[Path, Option("--output", "-o", help="The folder for the figure.")] = Path(
-        "qpmsim-demo"
-    ),
+    output: Annotated[Path, Option("--output", "-o", help="The folder for the figure.")] = Path("qpmsim-demo"),
     overwrite: Overwrite = False,
 ) -> None:
     """Take a sphere and a measured cell through both microscopes and back."""
@@ -57,20 +55,14 @@ def simulate(
 
 @app.command()
 def reconstruct(
-    frames: Annotated[
-        list[Path], Argument(help="A TIFF stack, images in order, or a folder of numbered ones.")
-    ],
+    frames: Annotated[list[Path], Argument(help="A TIFF stack, images in order, or a folder of numbered ones.")],
     scope: Scope,
     output: Output,
     method: Annotated[str | None, Option(help="n-step or tie; by default the microscope's.")] = None,
     background: Annotated[str, Option(help="paraboloid, two-pass, plane, constant or none.")] = "paraboloid",
     empty: Annotated[Path | None, Option(help="A recording with no specimen.")] = None,
-    planes: Annotated[
-        tuple[int, int] | None, Option(help="The two frames for the TIE, counted from 0.")
-    ] = None,
-    time_lapse: Annotated[
-        bool, Option("--time-lapse", help="The frames are one recording after another.")
-    ] = False,
+    planes: Annotated[tuple[int, int] | None, Option(help="The two frames for the TIE, counted from 0.")] = None,
+    time_lapse: Annotated[bool, Option("--time-lapse", help="The frames are one recording after another.")] = False,
     pixel_um: PixelUm = None,
     overwrite: Overwrite = False,
 ) -> None:

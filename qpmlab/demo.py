@@ -31,9 +31,7 @@ class Trip(NamedTuple):
 
     def errors(self) -> str:
         rms_nm = 1e3 * np.sqrt(np.nanmean((self.opl_um - self.truth_um) ** 2))
-        found_pg, true_pg = (
-            qpmsim.dry_mass_pg(opl_um, self.pixel_um) for opl_um in (self.opl_um, self.truth_um)
-        )
+        found_pg, true_pg = (qpmsim.dry_mass_pg(opl_um, self.pixel_um) for opl_um in (self.opl_um, self.truth_um))
         return f"{rms_nm:5.1f} nm rms, dry mass {found_pg:4.0f} of {true_pg:.0f} pg ({found_pg / true_pg - 1:+.1%})"
 
 
@@ -99,6 +97,4 @@ def run_demo(folder: str | Path, *, overwrite: bool = False) -> str:
     with whole_file(path, overwrite) as partial:
         draw(trips).savefig(partial, dpi=90)
     lines = [f"{trip.title:36}{trip.errors()}" for trip in trips]
-    return "\n".join(
-        ["Errors after simulated imaging and textbook reconstruction:", *lines, f"Figure: {path}"]
-    )
+    return "\n".join(["Errors after simulated imaging and textbook reconstruction:", *lines, f"Figure: {path}"])

@@ -1,5 +1,6 @@
 """Simulating and reconstructing from file to file. Each job returns a line that says what it wrote."""
 
+import itertools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -51,16 +52,12 @@ def simulate_file(
             note = f"; the map's radians were read as {'double' if reading.get('passes') == 2 else 'single'}-pass"
 
     camera = None if ideal else microscope.camera
-    frames = np.asarray(
-        microscope.image(loaded) if ideal else microscope.record(loaded, jax.random.key(seed))
-    )
+    frames = np.asarray(microscope.image(loaded) if ideal else microscope.record(loaded, jax.random.key(seed)))
     if camera is not None and camera.bit_depth is not None:
         frames = frames.astype(np.uint16)
     unit = "relative intensity" if camera is None else "counts"
     settings = {"microscope": _describe(microscope), "specimen": origin, "ideal": ideal, "seed": seed}
-    write_image(
-        output, frames, "ZYX", pixel_um=microscope.pixel_um, unit=unit, overwrite=overwrite, **settings
-    )
+    write_image(output, frames, "ZYX", pixel_um=microscope.pixel_um, unit=unit, overwrite=overwrite, **settings)
     if camera is None and not ideal:
         note += "; the microscope has no [camera], so there is no shot noise"
     return f"{output}: {len(frames)} x {frames.shape[2]}x{frames.shape[1]} pixels, in {unit}{note}"
@@ -88,12 +85,12 @@ def reconstruct_files(
 
     timed = (time_lapse or stack.values.ndim == 4) and microscope.frame_count > 0
     recordings = as_time_lapse(stack, microscope.exposures) if timed else stack.values[None]
-    maps = []
-    for recording in recordings:
-        result = recon.reconstruct(
-            recording, microscope, background=background, empty=empty_frames, **solving
-        )
-        maps.append(np.asarray(result.opl_um))
+    results = (
+        recon.reconstruct(recording, microscope, background=background, empty=empty_frames, **solving)
+        for recording in recordings
+    )
+    first = next(results)
+    maps = [np.asarray(result.opl_um) for result in itertools.chain([first], results)]
     write_image(
         output,
         np.stack(maps) if timed else maps[0],
@@ -104,14 +101,12 @@ def reconstruct_files(
         microscope=_describe(microscope),
         files=[path.name for path in paths],
         empty=[path.name for path in empty_paths],
-        method=result.method,
-        frames_used=result.frames_used,
+        method=first.method,
+        frames_used=first.frames_used,
         background=background,
     )
-    reordered = (
-        "; the files were taken in the order of their numbers" if paths != list(map(Path, frames)) else ""
-    )
+    reordered = "; the files were taken in the order of their numbers" if paths != list(map(Path, frames)) else ""
     return (
         f"{output}: single-pass OPL in µm, {len(maps)} x {maps[0].shape[1]}x{maps[0].shape[0]} pixels, "
-        f"by {result.method} from frames {', '.join(map(str, result.frames_used))}{reordered}"
+        f"by {first.method} from frames {', '.join(map(str, first.frames_used))}{reordered}"
     )

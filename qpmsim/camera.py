@@ -29,10 +29,7 @@ class Camera(Settings):
     """The share of a pixel's width that collects light; 0 samples its centre."""
 
     def __check_init__(self) -> None:
-        if (
-            not is_traced(self)
-            and self.photons / self.gain_e_per_count + self.offset_counts > self.saturation_counts
-        ):
+        if not is_traced(self) and self.photons / self.gain_e_per_count + self.offset_counts > self.saturation_counts:
             raise InputError(
                 f"`photons` = {self.photons:g} saturates the empty background; "
                 "check `gain_e_per_count`, `bit_depth` and `full_well_e`"
@@ -41,11 +38,7 @@ class Camera(Settings):
     @property
     def saturation_counts(self) -> float:
         """The count at which the well is full or the converter runs out, for plain settings."""
-        well = (
-            math.inf
-            if self.full_well_e is None
-            else self.full_well_e / self.gain_e_per_count + self.offset_counts
-        )
+        well = math.inf if self.full_well_e is None else self.full_well_e / self.gain_e_per_count + self.offset_counts
         return min(well, math.inf if self.bit_depth is None else 2**self.bit_depth - 1)
 
     def expose(self, light: jax.Array, key: jax.Array) -> jax.Array:
@@ -94,9 +87,7 @@ def _invert_cdf(mean: jax.Array, quantile: jax.Array) -> jax.Array:
 
 
 @poisson.defjvp
-def _poisson_jvp(
-    primals: tuple[jax.Array, ...], tangents: tuple[jax.Array, ...]
-) -> tuple[jax.Array, jax.Array]:
+def _poisson_jvp(primals: tuple[jax.Array, ...], tangents: tuple[jax.Array, ...]) -> tuple[jax.Array, jax.Array]:
     """Noise that grows as the root of the mean: unbiased for the gradients of both mean and variance."""
     mean, count = primals[0], poisson(*primals)
     return count, tangents[0] * (1 + (count - mean) / (2 * jnp.maximum(mean, 1e-3)))

@@ -40,6 +40,12 @@ def _phasor_jvp(primals: tuple[jax.Array], tangents: tuple[jax.Array]) -> tuple[
     return value, jax.lax.complex(-value.imag * angle, value.real * angle)
 
 
+def sinc(x: jax.Array) -> jax.Array:
+    """`sin(πx) / πx`."""
+    tiny = jnp.abs(x) < 1e-4
+    return jnp.where(tiny, 1, phasor(x / 2).imag / (jnp.pi * jnp.where(tiny, 1, x)))
+
+
 def power(field: jax.Array) -> jax.Array:
     """`|field|²` without the square root, whose gradient is not finite at zero."""
     return field.real**2 + field.imag**2

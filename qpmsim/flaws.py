@@ -90,10 +90,6 @@ class InterferometerFlaws(Flaws):
             jnp.exp(-2 * (jnp.pi * self.phase_noise_grain_um * jnp.fft.fftfreq(length, pixel_um)) ** 2)
             for length in grid
         )
-        blur = (
-            blur_y[:, None]
-            * blur_x[None, : grid[1] // 2 + 1]
-            / jnp.sqrt(jnp.mean(blur_y**2) * jnp.mean(blur_x**2))
-        )
+        blur = blur_y[:, None] * blur_x[None, : grid[1] // 2 + 1] / jnp.sqrt(jnp.mean(blur_y**2) * jnp.mean(blur_x**2))
         white = jax.random.normal(jax.random.key(self.pattern_seed), grid)
         return jnp.fft.irfft2(scaled(jnp.fft.rfft2(white), blur), grid)[: shape[0], : shape[1]]

@@ -55,13 +55,9 @@ class Microscope(Settings):
         super().__post_init__()
         if not is_traced(self.na, self.immersion_index) and self.na > self.immersion_index:
             raise InputError(
-                f"`na` = {self.na:g} exceeds `immersion_index` = {self.immersion_index:g}; "
-                "water is 1.33 and oil 1.515"
+                f"`na` = {self.na:g} exceeds `immersion_index` = {self.immersion_index:g}; water is 1.33 and oil 1.515"
             )
-        if (
-            not is_traced(self.bandwidth_um, self.wavelength_um)
-            and self.bandwidth_um > self.wavelength_um / 2
-        ):
+        if not is_traced(self.bandwidth_um, self.wavelength_um) and self.bandwidth_um > self.wavelength_um / 2:
             raise InputError(f"`bandwidth_um` = {self.bandwidth_um:g} exceeds half of `wavelength_um`")
         self.plan = self.plan.covering(self._needs())
 
@@ -134,9 +130,7 @@ class Microscope(Settings):
 
     def _framed(self, specimen: Specimen) -> Specimen:
         if not isinstance(specimen, Specimen):
-            raise InputError(
-                f"a specimen is an OplMap, an IndexVolume or a Body, not {type(specimen).__name__}"
-            )
+            raise InputError(f"a specimen is an OplMap, an IndexVolume or a Body, not {type(specimen).__name__}")
         unframed = isinstance(specimen, Body) and specimen.shape is None
         return specimen.replace(shape=self.field_shape) if unframed else specimen
 
@@ -193,7 +187,7 @@ class PhaseShifting(Microscope):
 
     steps_deg: Value = setting(Number(-36000, 36000, shape=(-1,)), None)
     visibility: Value = setting(Number(0, 1), 1.0)
-    flaws: InterferometerFlaws | None = setting(InterferometerFlaws.parse, None)
+    flaws: InterferometerFlaws | None = setting(InterferometerFlaws.parse, None)  # pyright: ignore[reportIncompatibleVariableOverride]
 
     @property
     def planes_um(self) -> Value:
@@ -213,9 +207,7 @@ class PhaseShifting(Microscope):
     def _flawed(self, light: Light, lamp: Value, aperture_um: Value, wobble: Wobble) -> Frames:
         if self.flaws is None:
             return self._ideal(light)
-        reference = self.flaws.reference(
-            light.field.shape[1:], self.pixel_um, self.wavelength_um, aperture_um
-        )
+        reference = self.flaws.reference(light.field.shape[1:], self.pixel_um, self.wavelength_um, aperture_um)
         light = light._replace(field=light.field * reference[None])
         return lamp * self._interferograms(light, self.flaws.steps_deg(self.steps_deg, wobble))
 

@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from qpmsim.fastmath import sinc
 from qpmsim.tracing import sum_over
 
 _LOBES = 4
@@ -19,14 +20,12 @@ def sample_at(image: Float[Array, "y x"], y: jax.Array, x: jax.Array) -> jax.Arr
     def neighbours(position: jax.Array, length: int) -> tuple[jax.Array, jax.Array]:
         indices = jnp.floor(position).astype(int)[None] + taps
         distance = position[None] - indices.astype(float)
-        weights = jnp.sinc(distance) * jnp.sinc(distance / _LOBES)
+        weights = sinc(distance) * sinc(distance / _LOBES)
         return jnp.clip(indices, 0, length - 1), weights / weights.sum(axis=0, keepdims=True)
 
     columns, across = neighbours(x, image.shape[1])
 
     def of_row(row: tuple[jax.Array, jax.Array]) -> jax.Array:
-        return row[1] * sum(
-            image[row[0], column] * weight for column, weight in zip(columns, across, strict=True)
-        )
+        return row[1] * sum(image[row[0], column] * weight for column, weight in zip(columns, across, strict=True))
 
     return sum_over(of_row, neighbours(y, image.shape[0]))

@@ -68,7 +68,7 @@ class Number:
         return f"a {noun}"
 
 
-def setting(parse: Parser, default: Any = dataclasses.MISSING, **options: bool) -> Any:
+def setting(parse: Parser, default: Any = dataclasses.MISSING, **options: Any) -> Any:
     """Declare a field of `Settings`. A static one fixes array shapes, so it cannot be traced."""
     return eqx.field(default=default, metadata={"parse": parse}, **options)
 

@@ -2,7 +2,8 @@
 
 import abc
 import functools
-from typing import NamedTuple, TypeAlias
+from collections.abc import Callable
+from typing import NamedTuple, Self, TypeAlias
 
 import equinox as eqx
 import jax
@@ -42,6 +43,11 @@ class Slabs(NamedTuple):
     optical_depth: Float[Array, "slab y x"] | None
     z_um: Float[Array, " slab"]
     """The slabs' mid-planes, evenly spaced, downstream of the specimen's z = 0."""
+
+    def mapped(self, change: Callable[[jax.Array], jax.Array]) -> Self:
+        """With the same change made to the OPL and to the optical depth."""
+        optical_depth = None if self.optical_depth is None else change(self.optical_depth)
+        return self._replace(opl_um=change(self.opl_um), optical_depth=optical_depth)
 
 
 class Extent(NamedTuple):
@@ -107,9 +113,7 @@ class IndexVolume(Settings):
 
     def __check_init__(self) -> None:
         if self.absorption_per_um is not None and self.absorption_per_um.shape != self.index.shape:
-            raise InputError(
-                f"`absorption_per_um` is {self.absorption_per_um.shape}, `index` {self.index.shape}"
-            )
+            raise InputError(f"`absorption_per_um` is {self.absorption_per_um.shape}, `index` {self.index.shape}")
 
     @property
     def depth_um(self) -> float:
@@ -134,9 +138,7 @@ class IndexVolume(Settings):
             lambda per_um: jnp.tensordot(length_um, per_um, 1, precision="highest"),
             (self.index - self.medium_index, self.absorption_per_um),
         )
-        return Slabs(
-            opl_um, optical_depth, ((jnp.arange(count, dtype=float) + 0.5) / count - 0.5) * self.depth_um
-        )
+        return Slabs(opl_um, optical_depth, ((jnp.arange(count, dtype=float) + 0.5) / count - 0.5) * self.depth_um)
 
     def projected(self) -> OplMap:
         """The volume's OPL; as a specimen, its thin approximation."""

@@ -9,44 +9,63 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from qpmsim.settings import refuse_unknown
-from recon.filters import dilate
+from recon.filters import dilate, typical
 from recon.threshold import peak_and_threshold
 
-MODELS = {"paraboloid": (2, 5), "two-pass": (2, 2), "plane": (1, 5), "constant": (0, 3)}
-"""Name → (degree, number of fits). Each fit masks the cells that the one before revealed."""
+MODELS = {"paraboloid": 2, "two-pass": 2, "plane": 1, "constant": 0}
+"""Name → degree. `two-pass` is the first paper's: fit everything, mask what stands out, and fit once more."""
 
 MARGIN_UM = 1.5
 """The mask is widened by this much, to take in the cells' thin edges and their halos."""
+MASK_PIXEL_UM = 0.6
+"""The mask needs no finer pixels than these."""
+MASKED_WEIGHT = 1e-7
+"""Not zero, so that there is a fit even if everything is masked."""
 
 
 @functools.partial(jax.jit, static_argnames=("pixel_um", "model"))
 def remove_background(opl_um: Float[Array, "y x"], pixel_um: float, model: str = "paraboloid") -> jax.Array:
     """The map less its background; differentiable with the mask held fixed. NaN stays NaN."""
     refuse_unknown([model], MODELS, "background")
-    degree, fits = MODELS[model]
-    valid = jnp.isfinite(opl_um)
-    known = jnp.where(valid, opl_um, 0)
+    degree, (height, width) = MODELS[model], opl_um.shape
+    stride = max(1, min(round(MASK_PIXEL_UM / pixel_um), min(height, width) // 64))
+    coarse = jax.lax.stop_gradient(opl_um[::stride, ::stride])
 
-    def levelled(weights: jax.Array) -> jax.Array:
-        return opl_um - _fit_polynomial(known, weights, degree)
+    def mask_again(_: int, cells: jax.Array) -> jax.Array:
+        return _outliers(_levelled(coarse, cells, degree), math.ceil(MARGIN_UM / pixel_um / stride))
 
-    def background_weights(_: int, weights: jax.Array) -> jax.Array:
-        residual = jax.lax.stop_gradient(levelled(weights))
-        peak, threshold = peak_and_threshold(residual)
-        # Pits are masked like cells. The margin goes round objects only, not round single noisy pixels.
-        outlier = jnp.abs(residual - peak) > threshold - peak
-        cells = dilate(~dilate(~outlier, 1), math.ceil(MARGIN_UM / pixel_um) + 1)
-        return jnp.where(cells, 1e-7, 1.0) * valid  # The small weight decides when nothing else is left.
+    def settle(cells: jax.Array) -> tuple[jax.Array, jax.Array]:
+        cells = jax.lax.fori_loop(0, 4, mask_again, cells)
+        return cells, typical(jnp.abs(_levelled(coarse, cells, degree)), 0.15)
 
-    return levelled(jax.lax.fori_loop(1, fits, background_weights, valid.astype(float)))
+    nothing = jnp.zeros(coarse.shape, bool)
+    if model == "two-pass":
+        cells = mask_again(0, nothing)
+    else:
+        # A fit to everything follows a cell that fills the field, so a fit to the border competes with it.
+        masks, misfits = jax.lax.map(settle, jnp.stack([nothing, nothing.at[2:-2, 2:-2].set(True)]))
+        cells = masks[jnp.argmin(misfits)]
+    return _levelled(opl_um, cells.repeat(stride, axis=0).repeat(stride, axis=1)[:height, :width], degree)
+
+
+def _outliers(residual: jax.Array, margin: int) -> jax.Array:
+    """Cells and pits, by the triangle threshold on the histogram's longer tail."""
+    residual *= jnp.where(jnp.nanmax(residual) + jnp.nanmin(residual) < 0, -1, 1)
+    peak, threshold = peak_and_threshold(residual)
+    inlier = ~(jnp.abs(residual - peak) > threshold - peak)
+    return dilate(~dilate(inlier, 1), margin + 1)  # The margin goes round objects, not round noisy pixels.
+
+
+def _levelled(image: jax.Array, cells: jax.Array, degree: int) -> jax.Array:
+    valid = jnp.isfinite(image)
+    weights = jnp.where(valid, jnp.where(cells, MASKED_WEIGHT, 1.0), 0)
+    return image - _fit_polynomial(jnp.where(valid, image, 0), weights, degree)
 
 
 def _fit_polynomial(image: jax.Array, weights: jax.Array, degree: int) -> jax.Array:
     """Weighted least squares. The terms separate in y and x, so no matrix has a row for every pixel."""
     matmul = functools.partial(jnp.matmul, precision="highest")
-    along_y, along_x = (
-        np.vander(np.linspace(-1, 1, side), 2 * degree + 1, increasing=True) for side in image.shape
-    )
+    along_y, along_x = (np.vander(np.linspace(-1, 1, side), 2 * degree + 1, increasing=True) for side in image.shape)
     in_y, in_x = np.array([(i, j) for i in range(degree + 1) for j in range(degree + 1 - i)]).T
 
     def moments(values: jax.Array) -> jax.Array:

@@ -1,5 +1,6 @@
 """Square neighbourhood filters."""
 
+import functools
 from collections.abc import Callable
 
 import jax
@@ -8,9 +9,7 @@ import jax.numpy as jnp
 BLOCK = 4
 
 
-def _over_square(
-    image: jax.Array, radius: int, combine: Callable[[jax.Array, jax.Array], jax.Array]
-) -> jax.Array:
+def _over_square(image: jax.Array, radius: int, combine: Callable[[jax.Array, jax.Array], jax.Array]) -> jax.Array:
     for window in ((2 * radius + 1, 1), (1, 2 * radius + 1)):
         image = jax.lax.reduce_window(image, jnp.zeros((), image.dtype), combine, window, (1, 1), "SAME")
     return image
@@ -19,8 +18,8 @@ def _over_square(
 def neighbourhood_mean(image: jax.Array) -> jax.Array:
     """One value for each block of pixels: the mean over it and the eight blocks around it."""
     padded = jnp.pad(image, [(BLOCK, BLOCK + -side % BLOCK) for side in image.shape], mode="edge")
-    rows = sum(padded[offset::BLOCK] for offset in range(BLOCK))
-    blocks = sum(rows[:, offset::BLOCK] for offset in range(BLOCK))
+    rows = functools.reduce(jnp.add, (padded[offset::BLOCK] for offset in range(BLOCK)))
+    blocks = functools.reduce(jnp.add, (rows[:, offset::BLOCK] for offset in range(BLOCK)))
     return _over_square(blocks, 1, jax.lax.add)[1:-1, 1:-1] / (3 * BLOCK) ** 2
 
 

@@ -35,9 +35,7 @@ def _combine(weights: Float[Array, "2 frame"], frames: Float[Array, "frame y x"]
     return jax.lax.complex(real, imaginary)
 
 
-def has_fringes(
-    field: Complex[Array, "y x"], brightness: Float[Array, "y x"], pixel_um: float
-) -> Bool[Array, "y x"]:
+def has_fringes(field: Complex[Array, "y x"], brightness: Float[Array, "y x"], pixel_um: float) -> Bool[Array, "y x"]:
     """False where a neighbourhood is dark or random in phase, or a wide area has only stray fringes.
 
     A cell's rim has little contrast too, but is too thin to count.
@@ -48,9 +46,7 @@ def has_fringes(
     agreement = jnp.zeros_like(strength)
     for axis in (0, 1):
         turn = field * jnp.roll(field, 1, axis).conj()
-        agreement = jnp.maximum(
-            agreement, jnp.hypot(neighbourhood_mean(turn.real), neighbourhood_mean(turn.imag))
-        )
+        agreement = jnp.maximum(agreement, jnp.hypot(neighbourhood_mean(turn.real), neighbourhood_mean(turn.imag)))
     usable = (strength > 0.05**2 * typical(strength, 0.95)) & (agreement > 0.3 * strength)
 
     visibility = jnp.where(usable, jnp.sqrt(strength) / jnp.maximum(neighbourhood_mean(brightness), 1e-20), 0)

@@ -55,9 +55,7 @@ def reconstruct(
         one_serves = isinstance(scope, ThroughFocus) and len(empty) == 1
         empty = _light(empty, scope, "empty frames", 1 if one_serves else scope.frame_count)
         if empty.shape[1:] != frames.shape[1:]:
-            raise InputError(
-                f"the empty frames are {empty.shape[1:]} pixels, but the frames {frames.shape[1:]}"
-            )
+            raise InputError(f"the empty frames are {empty.shape[1:]} pixels, but the frames {frames.shape[1:]}")
 
     if isinstance(scope, PhaseShifting):
         if planes is not None:
@@ -70,19 +68,14 @@ def reconstruct(
         raw_um = _from_defocused(frames, scope, empty, used)
         background = "constant" if background == "none" else background  # The TIE leaves the zero open.
     if not is_traced(raw_um) and np.isnan(raw_um).mean() > 0.98:
-        raise InputError(
-            f"the frames hold no {'fringes' if scope.passes == 2 else 'light'}, so they give no phase"
-        )
+        raise InputError(f"the frames hold no {'fringes' if scope.passes == 2 else 'light'}, so they give no phase")
     opl_um = raw_um if background == "none" else remove_background(raw_um, scope.pixel_um, background)
     return Reconstruction(opl_um, raw_um - opl_um, method, used)
 
 
 def _light(frames: Value, scope: Microscope, name: str, count: int) -> jax.Array:
     """Checked frames, proportional to the light, one for each step or plane."""
-    if (
-        np.ndim(frames) != 3
-        or not MIN_SIDE_PX <= min(np.shape(frames)[1:]) <= max(np.shape(frames)) <= MAX_SIDE_PX
-    ):
+    if np.ndim(frames) != 3 or not MIN_SIDE_PX <= min(np.shape(frames)[1:]) <= max(np.shape(frames)) <= MAX_SIDE_PX:
         raise InputError(
             f"the {name} must be (frame, y, x) with sides of {MIN_SIDE_PX} to {MAX_SIDE_PX}, not {np.shape(frames)}"
         )
@@ -126,9 +119,7 @@ def _pair(scope: ThroughFocus, planes: tuple[int, int] | None) -> tuple[int, int
     if scope.frame_count < 2:
         raise InputError("the TIE needs two planes, but `defocus_um` lists one")
     if planes is not None and not all(0 <= index < scope.frame_count for index in planes):
-        raise InputError(
-            f"`planes` counts the frames from 0 to {scope.frame_count - 1}, so {planes} is out of range"
-        )
+        raise InputError(f"`planes` counts the frames from 0 to {scope.frame_count - 1}, so {planes} is out of range")
     if is_traced(scope.defocus_um):
         if planes is None and scope.frame_count > 2:
             raise InputError("with more than two traced planes, name the pair with `planes`")

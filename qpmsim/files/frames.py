@@ -15,9 +15,7 @@ def frame_files(sources: Sequence[str | Path]) -> list[Path]:
     """The files in the order of their frames: as given, or by number where nobody chose the order."""
     paths = [Path(source) for source in sources]
     if len(paths) == 1 and paths[0].is_dir():
-        found = [
-            path for path in paths[0].iterdir() if path.suffix.lower() in SUFFIXES and path.name[0] != "."
-        ]
+        found = [path for path in paths[0].iterdir() if path.suffix.lower() in SUFFIXES and path.name[0] != "."]
         if not found:
             raise InputError(f"{paths[0]}: holds no images ({', '.join(SUFFIXES)})")
         return sorted(found, key=_numbered)
@@ -46,9 +44,7 @@ def read_frames(sources: Sequence[str | Path]) -> Image:
     if len(paths) > 1 or values.ndim == 2:
         values, axes = np.stack([image.values for image in images]), "Q" + axes
     if values.ndim > 4:
-        raise InputError(
-            f"{paths[0]}: has axes {axes} of lengths {values.shape}; only time and frame can be stacked"
-        )
+        raise InputError(f"{paths[0]}: has axes {axes} of lengths {values.shape}; only time and frame can be stacked")
     return Image(values, axes, first.pixel_um, first.record)
 
 
@@ -60,9 +56,7 @@ def as_time_lapse(frames: Image, frames_each: int) -> np.ndarray:
             raise InputError(f"{lengths[0]} frames are not a whole number of recordings of {frames_each}")
         return values.reshape(-1, frames_each, *values.shape[-2:])
     if frames_each not in lengths:
-        raise InputError(
-            f"the stack is {lengths[0]} by {lengths[1]}, but a recording has {frames_each} frames"
-        )
+        raise InputError(f"the stack is {lengths[0]} by {lengths[1]}, but a recording has {frames_each} frames")
     time_is_second = frames.axes[1] == "T" if lengths[0] == lengths[1] else lengths[0] == frames_each
     return values.swapaxes(0, 1) if time_is_second else values
 

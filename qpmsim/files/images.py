@@ -22,7 +22,7 @@ MAX_VALUES = 2**31
 TIFF_SUFFIXES = (".tif", ".tiff")
 SUFFIXES = (*TIFF_SUFFIXES, ".png", ".jpg", ".jpeg", ".bmp")
 
-_LUMA = np.float32([0.299, 0.587, 0.114])
+_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 _UM_PER = {"nm": 1e-3, "um": 1.0, "µm": 1.0, "μm": 1.0, "\\u00b5m": 1.0, "micron": 1.0, "microns": 1.0}
 _UM_PER |= {"mm": 1e3, "cm": 1e4, "centimeter": 1e4, "inch": 25400.0}
 _FINEST_PRINT_UM = 20.0
@@ -53,9 +53,7 @@ def read_image(path: Path) -> Image:
 
 def refuse_oversize(shape: tuple[int, ...], sides: tuple[int, int]) -> None:
     if max(sides) > MAX_SIDE_PX or math.prod(shape) > MAX_VALUES:
-        raise InputError(
-            f"{shape} is past the limit of {MAX_SIDE_PX} pixels a side and {MAX_VALUES:,} values"
-        )
+        raise InputError(f"{shape} is past the limit of {MAX_SIDE_PX} pixels a side and {MAX_VALUES:,} values")
 
 
 def _read_picture(path: Path) -> Image:

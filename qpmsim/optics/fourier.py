@@ -12,7 +12,7 @@ from jaxtyping import Array, Complex
 from qpmsim.fastmath import phasor, power
 from qpmsim.settings import Value
 
-Shape = tuple[int, int]
+Shape = tuple[int, ...]
 Spectrum = Complex[Array, "*batch fy fx"]
 
 
@@ -55,19 +55,15 @@ class Band:
         return spectrum if start_um is None else spectrum * self.shift(start_um)
 
     def fft_length(self, axis: int, pitch_um: float) -> int | None:
-        """How many samples of this pitch fill the period, if a whole number does and they resolve the band."""
+        """How many samples of this pitch fill the period, if a whole number does."""
         length = self.period_um[axis] / pitch_um
-        return (
-            round(length)
-            if abs(length - round(length)) < 1e-3 and round(length) >= self.shape[axis]
-            else None
-        )
+        return round(length) if abs(length - round(length)) < 1e-3 else None
 
     def _analyse_rows(self, rows: jax.Array, axis: int, pitch_um: float) -> jax.Array:
         count, harmonics, length = rows.shape[-1], self.shape[axis], self.fft_length(axis, pitch_um)
         if length is not None and length >= count:
             return jnp.take(jnp.fft.fft(rows, length), _harmonics(harmonics) % length, axis=-1, mode="clip")
-        turns = jnp.outer(jnp.arange(count, dtype=float), self.frequencies(axis) * pitch_um)
+        turns = jnp.outer(jnp.arange(count, dtype=float), jnp.asarray(self.frequencies(axis) * pitch_um))
         return jnp.matmul(rows, phasor(-turns), precision="highest")
 
     def shift(self, by_um: Value) -> Spectrum:
@@ -84,7 +80,7 @@ def synthesise(spectrum: Spectrum, grid: Shape, keep: Shape | None = None) -> ja
         np.exp(-2j * np.pi * (spectrum.shape[axis - 2] // 2) * np.arange(field.shape[axis - 2]) / grid[axis])
         for axis in (0, 1)
     )
-    return field * jnp.expand_dims(jnp.outer(carrier_y, carrier_x), range(field.ndim - 2))
+    return field * jnp.expand_dims(jnp.outer(jnp.asarray(carrier_y), jnp.asarray(carrier_x)), range(field.ndim - 2))
 
 
 def brightness(spectrum: Spectrum, grid: Shape, keep: Shape) -> jax.Array:

@@ -62,9 +62,7 @@ class Layout:
     """Set for thick specimens."""
 
 
-def lay_out(
-    plan: Plan, specimen: Specimen, pixel_um: float, planes: int, passes: int, tolerance: float
-) -> Layout:
+def lay_out(plan: Plan, specimen: Specimen, pixel_um: float, planes: int, passes: int, tolerance: float) -> Layout:
     if not (plan.cutoff_per_um and plan.medium_ray_slope and plan.ring_width):
         raise InputError("build the microscope from plain values, then put traced ones in with `replace`")
     strictness = 0.01 / tolerance
@@ -77,7 +75,7 @@ def lay_out(
     # A hard pupil rings far beyond the geometric blur. That matters most for a plane wave on a small field.
     resolved_side = min(field) * pixel_um * plan.cutoff_per_um
     ringing = 2 + (3 + 8 / (1 + (resolved_side / 30) ** 2)) / (1 + 100 * plan.coherence**2)
-    ringing += 12 * plan.coherence**12  # Waves at the pupil's rim give cells a wide halo.
+    ringing += 20 * plan.coherence**12  # Waves at the pupil's rim give cells a wide halo.
     ringing_um = ringing / plan.cutoff_per_um * strictness ** (2 / 3)
     overhang_um = plan.width_um / 2 + plan.outside_um if isinstance(specimen, Body) else 0.0
     margin_um = blur_um + ringing_um + plan.shift_um + overhang_um
@@ -88,21 +86,15 @@ def lay_out(
 
     oversampling = plan.oversampling(specimen.pixel_um) if not isinstance(specimen, Body) else 1
     samples = max(specimen.opl_um.shape) * oversampling if isinstance(specimen, OplMap) else 0
-    _refuse_past(
-        max(*field, samples // 2), MAX_SIDE_PX, "pixels a side", "the specimen's size and `pixel_um`"
-    )
-    _refuse_past(
-        max(*padded, *intensity_band.shape), 1.5 * MAX_SIDE_PX, "samples a side", "`pixel_um` and defocus"
-    )
+    _refuse_past(max(*field, samples // 2), MAX_SIDE_PX, "pixels a side", "the specimen's size and `pixel_um`")
+    _refuse_past(max(*padded, *intensity_band.shape), 1.5 * MAX_SIDE_PX, "samples a side", "`pixel_um` and defocus")
 
-    # Multislice is itself a few percent from the exact field, so half as many waves serve it.
-    source = _source(plan, plan.blur_um + depth_blur_um / 2, strictness if thin else strictness / 2)
+    # Multislice is itself a few percent from the exact field, so fewer waves serve it.
+    source = _source(plan, plan.blur_um + depth_blur_um / 4, strictness if thin else strictness / 2.5)
     lines = _lines(plan, passes, tolerance)
     table = _table(plan, strictness, source.count, planes * lines) if thin else None
     stack = None if thin else _stack(plan, specimen, oversampling, depth_blur_um, strictness)
-    return Layout(
-        tolerance, pixel_um, field, padded, band, intensity_band, source, lines, oversampling, table, stack
-    )
+    return Layout(tolerance, pixel_um, field, padded, band, intensity_band, source, lines, oversampling, table, stack)
 
 
 def _refuse_past(count: float, limit: float, what: str, suspects: str) -> None:
@@ -114,9 +106,9 @@ def _source(plan: Plan, blur_um: float, strictness: float) -> Source:
     if plan.coherence == 0:
         return Source(1)
     # Neighbouring waves must cast overlapping images, and must sample the pupil's rim evenly.
-    for_blur = 9 * (plan.coherence * plan.cutoff_per_um * blur_um) ** 2 * strictness**0.5
-    for_rim = (16 + 280 * plan.coherence**2 + 700 * plan.coherence**8) * strictness
-    count = 4 * math.ceil(max(16, math.hypot(for_blur, for_rim) * (1 + plan.ring_width) / 2) / 4)
+    for_blur = 12 * (plan.coherence * plan.cutoff_per_um * blur_um) ** 2 * strictness
+    for_rim = (48 + 300 * plan.coherence**2 + 700 * plan.coherence**8) * strictness
+    count = 4 * math.ceil(max(16, math.hypot(for_blur, for_rim) * (2 + plan.ring_width) / 3) / 4)
     _refuse_past(count, MAX_SOURCE_WAVES, "source waves", "defocus, `coherence` and `tolerance`")
     return Source(count, plan.ring_width)
 
@@ -128,9 +120,7 @@ def _lines(plan: Plan, passes: int, tolerance: float) -> int:
     turns = passes * plan.opl_um * plan.waves_per_um + plan.cutoff_per_um * plan.blur_um / 2
     swing = 2 * math.pi * turns * plan.relative_bandwidth / FWHM_IN_SIGMAS
     for count in range(2, MAX_LINES):
-        if 2 * count * math.log(swing) + math.lgamma(count + 1) - math.lgamma(2 * count + 1) < math.log(
-            tolerance
-        ):
+        if 2 * count * math.log(swing) + math.lgamma(count + 1) - math.lgamma(2 * count + 1) < math.log(tolerance):
             return count
     raise InputError("`bandwidth_um` is too wide for a specimen this thick or a defocus this large")
 
@@ -139,7 +129,8 @@ def _table(plan: Plan, strictness: float, points: int, images: int) -> Table | N
     """Modes pay while their kernels are compact, which ends as the source nears the pupil's rim."""
     if not 0 < plan.coherence < 0.95:
         return None
-    tail_um = 4 / plan.cutoff_per_um * strictness ** (2 / 3)
+    # A small source smooths the pupil's rim less, which leaves the kernels longer tails.
+    tail_um = (3 + 0.7 / (plan.coherence + 0.05)) / plan.cutoff_per_um * strictness ** (2 / 3)
     step_per_um = 1 / (2 * (1.1 * plan.blur_um + tail_um))
     half_size = 2 * math.ceil(plan.band_per_um / step_per_um / 2 + 0.5)
     fits = (2 * half_size + 1) ** 2 * points * images <= MAX_TABLE_ENTRIES

@@ -122,7 +122,7 @@ def image(
     bin_y, bin_x = (jnp.asarray(np.maximum(1 - abs(offset[:, ::2]) / 2, 0)) for offset in offsets)
     spectral_power = _sandwich(bin_y.T, power(scattered), bin_x)
     light = math.prod(grid) * jnp.tensordot(modes.gains, spectral_power, precision="highest")
-    weights = _weights(light[:, ALWAYS_IMAGED:], *sums.T, layout.tolerance)
+    weights = _weights(light[:, ALWAYS_IMAGED:], sums[:, 0], sums[:, 1], sums[:, 2], layout.tolerance)
 
     def remainder(plane: tuple[jax.Array, jax.Array]) -> jax.Array:
         def of_mode(mode: tuple[jax.Array, jax.Array]) -> jax.Array:

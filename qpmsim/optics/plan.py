@@ -53,9 +53,7 @@ class Plan:
             if not is_traced(need) and need > getattr(self, field.name):
                 rung = field.metadata["rung"]
                 # At least a quarter rung to spare, so that a small change never leaves the bounds.
-                raised[field.name] = min(
-                    rung ** math.ceil(math.log(need, rung) + 0.25), field.metadata["most"]
-                )
+                raised[field.name] = min(rung ** math.ceil(math.log(need, rung) + 0.25), field.metadata["most"])
         return dataclasses.replace(self, **raised)
 
     def guard(self, result: T, needs: Needs) -> T:
@@ -77,8 +75,9 @@ class Plan:
         return (1 + self.coherence) * self.cutoff_per_um * (1 + self.relative_bandwidth)
 
     def oversampling(self, pixel_um: float) -> int:
-        """How much finer a map must be sampled for nothing in its transmission to alias into the band."""
-        return math.ceil(pixel_um * (self.band_per_um + max(self.band_per_um, self.steep_phase_per_um)))
+        """How much finer a map must be sampled for its transmission not to alias into the band."""
+        # The bounds have up to a fifth to spare, which must not refine a map whose true band fits.
+        return math.ceil(pixel_um * max(2 * self.band_per_um / 1.2, self.band_per_um + self.steep_phase_per_um))
 
 
 def _ray_slope(sine: Value) -> Value:

@@ -90,9 +90,7 @@ def _sum_over_waves(
 
     def of_wave(wave: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, Spectrum]:
         source, weight = wave
-        passed = scatter(source) * transfer(
-            optics, wavelength_um, source, band.mesh(), 1.25 * band.step_per_um
-        )
+        passed = scatter(source) * transfer(optics, wavelength_um, source, band.mesh(), 1.25 * band.step_per_um)
 
         with_direct = passed + jnp.outer(*(band.frequencies(axis) == 0 for axis in (0, 1)))[None]
 
@@ -102,15 +100,11 @@ def _sum_over_waves(
         # One plane at a time stays in a CPU's cache. Unrolling is faster still, but slow to compile.
         unrolled = layout.source.count == 1 and len(passed) <= 4
         contrast = (
-            jnp.stack([of_plane(plane) for plane in with_direct])
-            if unrolled
-            else jax.lax.map(of_plane, with_direct)
+            jnp.stack([of_plane(plane) for plane in with_direct]) if unrolled else jax.lax.map(of_plane, with_direct)
         )
         return contrast, scaled(passed, weight)
 
-    return sum_over(
-        of_wave, (layout.source.frequencies(optics, wavelength_um), jnp.asarray(layout.source.weights))
-    )
+    return sum_over(of_wave, (layout.source.frequencies(optics, wavelength_um), jnp.asarray(layout.source.weights)))
 
 
 def _at_pixels(spectrum: Spectrum, band: Band, layout: Layout, sampling: Sampling | None) -> jax.Array:

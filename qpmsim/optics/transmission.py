@@ -8,6 +8,7 @@ import math
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
 from qpmsim.fastmath import phasor, scaled
@@ -19,9 +20,7 @@ from qpmsim.specimens import Body, IndexVolume, OplMap, Slabs, centred_mesh_um
 from qpmsim.units import phase_per_um
 
 
-def _screen(
-    opl_um: jax.Array, optical_depth: jax.Array | None, wavelength_um: Value, passes: Value
-) -> jax.Array:
+def _screen(opl_um: jax.Array, optical_depth: jax.Array | None, wavelength_um: Value, passes: Value) -> jax.Array:
     delay = phasor(opl_um * (phase_per_um(wavelength_um, passes) / (2 * math.pi)))
     return delay if optical_depth is None else scaled(delay, jnp.exp(-passes / 2 * optical_depth))
 
@@ -50,10 +49,13 @@ def _sharpened(maps: jax.Array) -> jax.Array:
     return maps + (4 * maps - neighbours) / 24
 
 
-def _first_sample_um(layout: Layout, origin: tuple[int, ...], pitch_um: float) -> tuple[float, float]:
+def _refined_middle(shape: tuple[int, ...], factor: int) -> np.ndarray:
+    return np.array(shape) // 2 * factor + factor // 2
+
+
+def _first_sample_um(layout: Layout, origin: np.ndarray, pitch_um: float) -> np.ndarray:
     """Where an array starts, from the camera's first pixel, if its sample `origin` is mid-field."""
-    y_um, x_um = (layout.field[axis] // 2 * layout.pixel_um - origin[axis] * pitch_um for axis in (0, 1))
-    return y_um, x_um
+    return np.array(layout.field) // 2 * layout.pixel_um - origin * pitch_um
 
 
 def through_map(specimen: OplMap, wavelength_um: Value, passes: int, layout: Layout) -> Spectrum:
@@ -62,8 +64,7 @@ def through_map(specimen: OplMap, wavelength_um: Value, passes: int, layout: Lay
     opl_um, optical_depth = jax.tree.map(
         lambda coarse: _refined(coarse, factor), (specimen.opl_um, specimen.optical_depth)
     )
-    origin = tuple(length // 2 * factor + factor // 2 for length in specimen.opl_um.shape)
-    start_um = _first_sample_um(layout, origin, pitch_um)
+    start_um = _first_sample_um(layout, _refined_middle(specimen.opl_um.shape, factor), pitch_um)
     # Padding the real maps is much faster than padding their transmission.
     margins = (0, 0), (0, max((layout.band.fft_length(1, pitch_um) or 0) - opl_um.shape[1], 0))
     opl_um, optical_depth = jax.tree.map(lambda bare: jnp.pad(bare, margins), (opl_um, optical_depth))
@@ -74,27 +75,22 @@ def through_map(specimen: OplMap, wavelength_um: Value, passes: int, layout: Lay
 def cut(specimen: Body | IndexVolume, passes: int, layout: Layout, stack: Stack) -> tuple[Slabs, jax.Array]:
     """The slabs that the light meets in turn, and where their first sample lies."""
     if isinstance(specimen, Body):
-        slabs = specimen.slabs(stack.slabs, *centred_mesh_um(stack.shape, stack.pitch_um), stack.pitch_um)
-        slabs = Slabs(*jax.tree.map(_sharpened, slabs[:2]), slabs.z_um)
-        origin, centre_um = tuple(length // 2 for length in stack.shape), specimen.centre_um
+        mesh_um = centred_mesh_um(stack.shape, stack.pitch_um)
+        slabs = specimen.slabs(stack.slabs, *mesh_um, stack.pitch_um).mapped(_sharpened)
+        origin, centre_um = np.array(stack.shape) // 2, specimen.centre_um
     else:
         factor, sides = layout.oversampling, specimen.index.shape[1:]
-        spare = [total - side * factor for total, side in zip(stack.shape, sides, strict=True)]
-        margins = [(0, 0), *((free // 2, free - free // 2) for free in spare)]
-        slabs = specimen.slabs(stack.slabs)
-        slabs = Slabs(
-            *jax.tree.map(lambda maps: jnp.pad(_refined(maps, factor), margins), slabs[:2]), slabs.z_um
-        )
-        origin = tuple(
-            free // 2 + side // 2 * factor + factor // 2 for free, side in zip(spare, sides, strict=True)
-        )
+        spare = np.subtract(stack.shape, np.multiply(sides, factor))
+        margins = [(0, 0), *zip(spare // 2, spare - spare // 2, strict=True)]
+        slabs = specimen.slabs(stack.slabs).mapped(lambda maps: jnp.pad(_refined(maps, factor), margins))
+        origin = spare // 2 + _refined_middle(sides, factor)
         centre_um = jnp.zeros(2)
     if passes == 2:
         # Unfolded at the mirror, on which the specimen rests, the path crosses it and then its mirror image.
         z_um = slabs.z_um - specimen.extent.depth_um / 2
-        unfolded = jax.tree.map(lambda maps: jnp.concatenate([maps, maps[::-1]]), slabs[:2])
-        slabs = Slabs(*unfolded, jnp.concatenate([z_um, -z_um[::-1]]))
-    return slabs, centre_um + jnp.asarray(_first_sample_um(layout, origin, stack.pitch_um))
+        slabs = slabs.mapped(lambda maps: jnp.concatenate([maps, maps[::-1]]))
+        slabs = slabs._replace(z_um=jnp.concatenate([z_um, -z_um[::-1]]))
+    return slabs, centre_um + _first_sample_um(layout, origin, stack.pitch_um)
 
 
 def through_slabs(

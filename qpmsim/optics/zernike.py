@@ -51,10 +51,7 @@ def wavefront_um(aberrations_um: Mapping[str, Value], y: jax.Array, x: jax.Array
         radial, azimuthal, sine = _orders(term)
         degree = (radial - azimuthal) // 2
         profile = sum(
-            (-1) ** k
-            * math.comb(radial - k, k)
-            * math.comb(radial - 2 * k, degree - k)
-            * square ** (degree - k)
+            (-1) ** k * math.comb(radial - k, k) * math.comb(radial - 2 * k, degree - k) * square ** (degree - k)
             for k in range(degree + 1)
         )
         around = jax.lax.complex(*jnp.broadcast_arrays(x, y)) ** azimuthal

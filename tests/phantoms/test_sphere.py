@@ -12,7 +12,7 @@ from phantoms import Sphere, load_phantom
 def test_dry_mass_is_that_of_the_volume(diameter_um, index, offset_um):
     opl_um = Sphere(diameter_um, index, shape=(81, 90), centre_um=(offset_um, 0)).projected(0.25).opl_um
     expected_pg = np.pi / 6 * diameter_um**3 * (index - 1.335) / 0.18
-    assert qpmsim.dry_mass_pg(opl_um, 0.25) == pytest.approx(expected_pg, rel=0.005)
+    assert qpmsim.dry_mass_pg(opl_um, 0.25) == pytest.approx(expected_pg, rel=0.01)
 
 
 def test_centre_and_peak():

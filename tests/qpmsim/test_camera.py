@@ -46,8 +46,6 @@ def test_gradients_of_the_mean_and_the_variance(photons):
 
 
 def test_gradient_is_finite_in_the_dark_and_zero_when_saturated():
-    gradient = jax.grad(lambda light: Camera(200, bit_depth=8).expose(light, KEY).sum())(
-        jnp.array([0.0, 5.0])
-    )
+    gradient = jax.grad(lambda light: Camera(200, bit_depth=8).expose(light, KEY).sum())(jnp.array([0.0, 5.0]))
     assert np.isfinite(gradient[0])
     assert gradient[1] == 0

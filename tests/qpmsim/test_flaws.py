@@ -37,9 +37,7 @@ def test_step_error():
 
 def test_step_jitter_and_flicker_have_their_stated_size():
     keys = jax.random.split(KEY, 100)
-    jittered = np.array(
-        [interferograms(key=key, steps_deg=[90] * 4, step_jitter_deg=3)[:, 0, 0] for key in keys]
-    )
+    jittered = np.array([interferograms(key=key, steps_deg=[90] * 4, step_jitter_deg=3)[:, 0, 0] for key in keys])
     assert np.degrees(np.arccos((jittered - 1) / 0.8)).std() == pytest.approx(3, rel=0.12)
     flickered = np.array([interferograms(key=key, steps_deg=[90] * 4, flicker=0.02)[:, 0, 0] for key in keys])
     assert flickered.std() == pytest.approx(0.02, rel=0.12)
@@ -67,11 +65,7 @@ def test_drift_moves_each_frame_further():
 def test_pixel_aperture_averages_the_light_over_the_pixel():
     opl_um, fine = truth.cells((120, 120), 0.2, 2), through_focus(coherence=0, pixel_um=0.2)
     coarse = fine.replace(pixel_um=1.0, camera=qpmsim.Camera(1e9, aperture=1))
-    averaged = (
-        np.asarray(fine.image(qpmsim.OplMap(opl_um, 0.2)))[:, 3:-2, 3:-2]
-        .reshape(2, 23, 5, 23, 5)
-        .mean((2, 4))
-    )
+    averaged = np.asarray(fine.image(qpmsim.OplMap(opl_um, 0.2)))[:, 3:-2, 3:-2].reshape(2, 23, 5, 23, 5).mean((2, 4))
     recorded = coarse.record(qpmsim.OplMap(opl_um, 0.2), KEY)[:, 1:, 1:] / 1e9
     assert truth.contrast_error(fine, recorded, averaged) < 0.03
 

@@ -42,9 +42,7 @@ def test_through_focus_settings_and_map():
     scope = through_focus(**OPTICS, bandwidth_um=0.02)
     texture = np.random.default_rng(1).normal(size=SMALL.shape)
     assert_gradient_matches(
-        lambda v: scope.replace(**v[0]).image(
-            thin(v[1] * SMALL + v[2] * texture, optical_depth=v[3] * SMALL)
-        ),
+        lambda v: scope.replace(**v[0]).image(thin(v[1] * SMALL + v[2] * texture, optical_depth=v[3] * SMALL)),
         (OPTICS | {"defocus_um": np.array([-3.0, 3.0]), "bandwidth_um": 0.02}, 1.0, 1e-3, 0.5),
     )
 
@@ -61,9 +59,7 @@ def test_phase_shifting_settings_and_sphere():
 def test_volume():
     scope, layers = through_focus(coherence=0), np.stack([SMALL, SMALL[::-1]]) / 10
     volume = qpmsim.IndexVolume(1.335 + layers, PIXEL_UM, 1.335, z_step_um=2.0)
-    assert_gradient_matches(
-        lambda v: scope.image(volume.replace(index=1.335 + v[:, None, None] * layers)), np.ones(2)
-    )
+    assert_gradient_matches(lambda v: scope.image(volume.replace(index=1.335 + v[:, None, None] * layers)), np.ones(2))
 
 
 def test_flaws():

@@ -114,9 +114,7 @@ def test_written_map_carries_its_unit_and_scale(tmp_path):
 )
 def test_units(tmp_path, options, opl_um):
     tifffile.imwrite(tmp_path / "a.tif", np.full((8, 8), 2.0))
-    np.testing.assert_allclose(
-        qpmsim.load_map(tmp_path / "a.tif", pixel_um=1, **options).opl_um, opl_um, rtol=1e-6
-    )
+    np.testing.assert_allclose(qpmsim.load_map(tmp_path / "a.tif", pixel_um=1, **options).opl_um, opl_um, rtol=1e-6)
 
 
 @pytest.mark.parametrize(

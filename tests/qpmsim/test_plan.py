@@ -42,9 +42,7 @@ def test_a_traced_value_outside_the_bounds_raises_until_it_is_planned_for():
     scope = through_focus(coherence=0)
 
     def at_focus(scope):
-        return jax.jit(lambda focus_um: scope.replace(focus_um=focus_um).image(thin()))(
-            40.0
-        ).block_until_ready()
+        return jax.jit(lambda focus_um: scope.replace(focus_um=focus_um).image(thin()))(40.0).block_until_ready()
 
     with pytest.raises(Exception, match=r"outside the plan.*focus_um"):
         at_focus(scope)

@@ -29,9 +29,7 @@ def test_matches_mie(changes, sphere):
 
 def test_projection_is_far_worse_than_multislice():
     scope, sphere = through_focus(coherence=0), Sphere(14, 1.37, shape=SHAPE)
-    assert (
-        truth.contrast_error(scope, scope.image(sphere.projected(PIXEL_UM)), truth.mie(scope, sphere)) > 0.15
-    )
+    assert truth.contrast_error(scope, scope.image(sphere.projected(PIXEL_UM)), truth.mie(scope, sphere)) > 0.15
 
 
 @pytest.mark.parametrize("scope", [through_focus(coherence=0), phase_shifting(coherence=0)])
@@ -39,9 +37,7 @@ def test_volume_agrees_with_the_analytic_shape(scope):
     z, y, x = np.ogrid[-19.5:20, -63:63, -80:80]
     radius_um = np.sqrt((0.2 * z) ** 2 + (0.15 * y - 1) ** 2 + (0.15 * x) ** 2)
     filled = np.clip((4 - radius_um) / 0.17 + 0.5, 0, 1)
-    volume = qpmsim.IndexVolume(
-        1.335 + 0.03 * filled, 0.15, 1.335, z_step_um=0.2, absorption_per_um=0.05 * filled
-    )
+    volume = qpmsim.IndexVolume(1.335 + 0.03 * filled, 0.15, 1.335, z_step_um=0.2, absorption_per_um=0.05 * filled)
     sphere = Sphere(8, 1.365, shape=SHAPE, centre_um=(1, 0), absorption_per_um=0.05)
     assert truth.contrast_error(scope, scope.image(volume), np.asarray(scope.image(sphere))) < 0.03
 

@@ -42,9 +42,7 @@ def test_tolerance_buys_accuracy():
 
 
 def test_aberrations_match_their_textbook_polynomials():
-    scope = through_focus(
-        aberrations_um={"coma_x": 0.04, "astigmatism_45": -0.05, "spherical": 0.03, "noll_9": 0.02}
-    )
+    scope = through_focus(aberrations_um={"coma_x": 0.04, "astigmatism_45": -0.05, "spherical": 0.03, "noll_9": 0.02})
 
     def wavefront_um(y, x):
         r, angle = np.hypot(y, x), np.arctan2(y, x)
@@ -55,10 +53,7 @@ def test_aberrations_match_their_textbook_polynomials():
             + 0.02 * 8**0.5 * r**3 * np.sin(3 * angle)
         )
 
-    assert (
-        truth.contrast_error(scope, scope.image(thin()), truth.abbe(scope, CELLS, wavefront_um=wavefront_um))
-        < 0.015
-    )
+    assert truth.contrast_error(scope, scope.image(thin()), truth.abbe(scope, CELLS, wavefront_um=wavefront_um)) < 0.015
 
 
 @pytest.mark.parametrize("scope", [through_focus(), phase_shifting()])
@@ -76,19 +71,13 @@ def test_undersampling_camera(make, stride):
         bump((128, 160), 0.25, height_um=0.6, sigma_um=1.6, centre_um=(1.3, -4)),
     )
     frames = scope.image(qpmsim.OplMap(fine_um[::stride, ::stride], 0.25 * stride))
-    assert (
-        truth.contrast_error(scope, frames, truth.abbe(scope, fine_um, stride=4, grid=256, points=300))
-        < 0.015
-    )
+    assert truth.contrast_error(scope, frames, truth.abbe(scope, fine_um, stride=4, grid=256, points=300)) < 0.015
 
 
 def test_map_at_an_unrelated_pixel_size():
     scope = through_focus()
     other = qpmsim.OplMap(bump((111, 141), 0.17, centre_um=(2, -3)), 0.17)
-    assert (
-        truth.contrast_error(scope, scope.image(other), truth.abbe(scope, bump((63, 80), centre_um=(2, -3))))
-        < 0.015
-    )
+    assert truth.contrast_error(scope, scope.image(other), truth.abbe(scope, bump((63, 80), centre_um=(2, -3)))) < 0.015
 
 
 def test_slope_too_steep_for_its_pixels_does_not_alias():
@@ -102,9 +91,7 @@ def test_weak_grating_follows_the_closed_form():
     scope, frequency, height_um = through_focus(coherence=0), 0.25, 1e-3
     wave = np.cos(2 * np.pi * frequency * np.arange(256) * PIXEL_UM) * np.ones((256, 1))
     lag = 1 / 0.55 - np.sqrt(1 / 0.55**2 - frequency**2)
-    expected = (
-        2 * (2 * np.pi * height_um / 0.55) * np.sin(2 * np.pi * scope.defocus_um * lag)[:, None] * wave[0]
-    )
+    expected = 2 * (2 * np.pi * height_um / 0.55) * np.sin(2 * np.pi * scope.defocus_um * lag)[:, None] * wave[0]
     contrast = scope.image(thin(height_um * wave))[:, 128] - 1
     np.testing.assert_allclose(contrast[:, 100:156], expected[:, 100:156], atol=0.01 * expected.max())
 

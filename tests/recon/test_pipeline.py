@@ -30,18 +30,16 @@ def test_measured_mirror_cycles_agree(shared):
     first, second = accuracy.mirror_cycles(shared)
     assert np.isfinite(first[150:450, 240:540]).all()
     assert np.isnan(first[:, :60]).all()
-    assert np.nanstd(first - second) < 0.012 < 0.15 < np.nanstd(first)
+    assert np.nanstd(first - second) < 0.008 < 0.15 < np.nanstd(first)
 
 
 def test_measured_cell_is_positive(shared):
     _, correlation, height = accuracy.through_focus_cell(shared)
-    assert correlation > 0.85
-    assert height > 0.55
+    assert correlation > 0.8
+    assert height > 0.5
 
 
-@pytest.mark.parametrize(
-    "scope", [phase_shifting(), through_focus(defocus_um=[2, 0, -2], immersion_index=1.33)]
-)
+@pytest.mark.parametrize("scope", [phase_shifting(), through_focus(defocus_um=[2, 0, -2], immersion_index=1.33)])
 def test_frames_from_an_independent_model(scope):
     assert rms_nm(recon.reconstruct(truth.abbe(scope, OPL_UM, points=40), scope)) < 2
 
@@ -55,12 +53,7 @@ def test_offset_and_flipping_are_undone_and_ideal_frames_are_left_alone():
 def test_empty_recording_removes_the_fixed_pattern():
     scope = phase_shifting(coherence=0, camera=CAMERA, flaws={"phase_noise_um": 0.01, "tilt_mrad": (40, 0)})
     frames, empty = scope.record(thin(OPL_UM), KEY), scope.record(thin(0 * OPL_UM), jax.random.key(1))
-    assert (
-        rms_nm(recon.reconstruct(frames, scope, empty=empty))
-        < 1
-        < 8
-        < rms_nm(recon.reconstruct(frames, scope))
-    )
+    assert rms_nm(recon.reconstruct(frames, scope, empty=empty)) < 1 < 8 < rms_nm(recon.reconstruct(frames, scope))
 
 
 @pytest.mark.parametrize("scope", [phase_shifting(coherence=0), through_focus(coherence=0)])

@@ -73,10 +73,11 @@ def test_background_is_fitted_around_the_cells(model, limit_um):
     assert np.sqrt(np.nanmean(error**2)) < limit_um
 
 
-@pytest.mark.parametrize(("contrast", "radius_um"), [(0.05, 8), (-0.05, 3)])
+@pytest.mark.parametrize(("contrast", "radius_um"), [(0.05, 8), (-0.05, 8), (0.05, 11.5)])
 def test_background_of_one_large_cell_or_a_pit(contrast, radius_um):
     cell = contrast * np.sqrt(np.maximum(radius_um**2 - ((Y - 48) ** 2 + (X - 62) ** 2) / 16, 0))
-    assert abs(recon.remove_background(cell + 0.1, 0.25) - cell).max() < 1e-3
+    cell += 0.005 * NOISE
+    assert abs(recon.remove_background(cell + 0.1 + 1e-4 * (X - 50) ** 2, 0.25) - cell).max() < 3e-3
 
 
 def test_background_of_a_flat_map():

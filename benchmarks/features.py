@@ -1,0 +1,105 @@
+"""First call, later calls and peak memory of each feature: `python -m benchmarks.features`.
+
+Every row runs in a fresh process, on synthetic cells.
+"""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import jax
+import numpy as np
+import tifffile
+
+import phantoms
+import qpmsim
+import recon
+from benchmarks import truth
+from benchmarks.speed import in_fresh_process, peak_memory_mb, seconds
+
+
+def _cells(shape, pixel_um):
+    tile = truth.cells((min(shape[0], 512), min(shape[1], 512)), pixel_um, 12)
+    return np.pad(tile, [(0, side - have) for side, have in zip(shape, tile.shape, strict=True)], mode="wrap")
+
+
+def _koehler():
+    return qpmsim.ThroughFocus(wavelength_um=0.55, na=0.45, pixel_um=0.2, coherence=0.6, defocus_um=[-5, 0, 5])
+
+
+def image(shape):
+    scope, specimen = _koehler(), qpmsim.OplMap(_cells(shape, 0.2), 0.2)
+    return lambda: scope.image(specimen)
+
+
+def specimen_gradient(shape):
+    scope, opl_um = _koehler(), _cells(shape, 0.2)
+    gradient = jax.jit(jax.grad(lambda opl_um: (scope.image(qpmsim.OplMap(opl_um, 0.2)) ** 2).sum()))
+    return lambda: gradient(opl_um)
+
+
+def settings_gradient(shape):
+    scope, specimen = _koehler(), qpmsim.OplMap(_cells(shape, 0.2), 0.2)
+    gradient = jax.jit(jax.grad(lambda scope: (scope.image(specimen) ** 2).sum()))
+    return lambda: gradient(scope)
+
+
+def koehler_sphere(shape):
+    scope = _koehler()
+    return lambda: scope.image(phantoms.Sphere(16, 1.37, shape=shape))
+
+
+def record(shape, preset):
+    scope = qpmsim.load_microscope(preset)
+    opl_um = _cells(shape, scope.pixel_um)
+    recording = jax.jit(lambda opl_um: scope.record(qpmsim.OplMap(opl_um, scope.pixel_um), jax.random.key(0)))
+    return lambda: recording(opl_um)
+
+
+def reconstruct(shape, preset):
+    scope, frames = qpmsim.load_microscope(preset), np.asarray(record(shape, preset)())
+    return lambda: recon.reconstruct(frames, scope)
+
+
+FEATURES = [
+    *((image, shape) for shape in [(127, 131), (512, 512), (1621, 1619)]),
+    *((specimen_gradient, shape) for shape in [(512, 512), (4096, 4096)]),
+    (settings_gradient, (512, 512)),
+    *((koehler_sphere, shape) for shape in [(128, 128), (964, 1292)]),
+    *(
+        (feature, shape, preset)
+        for feature in (record, reconstruct)
+        for preset in ("ozaki2019", "li2021")
+        for shape in [(127, 131), (964, 1292)]
+    ),
+]
+
+
+def _measure(feature, *arguments):
+    call = feature(*arguments)
+    first_s, *later_s = (seconds(lambda: jax.block_until_ready(call())) for _ in range(4))
+    return first_s, np.median(later_s), peak_memory_mb()
+
+
+def time_commands(folder):
+    tifffile.imwrite(folder / "map.tif", _cells((964, 1292), 0.27))
+    for command in (
+        "--help",
+        "simulate map.tif --unit um --scope ozaki2019 -o frames.tif",
+        "reconstruct frames.tif --scope ozaki2019 -o opl.tif",
+        "demo",
+    ):
+        line = [Path(sys.executable).with_name("qpmsim"), *command.split()]
+        took_s = seconds(lambda line=line: subprocess.run(line, cwd=folder, check=True, capture_output=True))
+        print(f"qpmsim {command:62}{took_s:6.2f} s", flush=True)
+
+
+if __name__ == "__main__":
+    print(f"{'':46} first s   later ms   peak MB")
+    for feature, *arguments in FEATURES:
+        first_s, later_s, peak_mb = in_fresh_process(_measure, feature, *arguments)
+        title = " ".join(map(str, [feature.__name__, *arguments]))
+        print(f"{title:46}{first_s:8.1f}{1e3 * later_s:11.0f}{peak_mb:10.0f}", flush=True)
+    with tempfile.TemporaryDirectory() as folder:
+        time_commands(Path(folder))
