@@ -39,8 +39,11 @@ def _jax_job(frames_of, specimens, batching="map", *shared):
     return Job(*(lambda function=function: function(*inputs).block_until_ready() for function in compiled))
 
 
-def product(work, batching="map"):
+def product(work, tolerance=None, batching="map"):
+    """At its defaults or, given a tolerance, with that and with no defocus to spare in its plan."""
     scope, specimen = work.scope, work.specimen
+    if tolerance:
+        scope = scope.replace(tolerance=tolerance, plan=qpmsim.Plan(blur_um=0))
     if work.thick:
         return _jax_job(
             lambda size: scope.image(specimen.replace(diameter_um=size[0], index=size[1])),
@@ -224,13 +227,12 @@ def entrants(work):
 
     A ladder lists the settings for one grid, from the cheapest to the most accurate.
     """
+    own = {"qpmsim": (product, [[{}]])}
     if work.thick:
         peers = {"chromatix": (chromatix_thick, _voxel_ladder())}
-    elif work.scope.passes == 2:
-        peers = {}
     else:
-        builds = {"chromatix": chromatix, "dLux": dlux, "torchoptics": torchoptics}
+        tolerances = [{"tolerance": value} for value in (0.03, 0.025, 0.02, 0.0175, 0.015, 0.0125, 0.01, 0.007)]
+        own |= {"qpmsim tuned": (product, [tolerances]), "baseline": (baseline, _abbe_ladder(work))}
+        builds = {"chromatix": chromatix, "dLux": dlux, "torchoptics": torchoptics} if work.scope.passes == 1 else {}
         peers = {name: (build, _abbe_ladder(work)) for name, build in builds.items()}
-    installed = {name: entry for name, entry in peers.items() if importlib.util.find_spec(name)}
-    stated = {} if work.thick else {"baseline": (baseline, _abbe_ladder(work))}
-    return {"qpmsim": (product, [[{}]])} | stated | installed
+    return own | {name: entry for name, entry in peers.items() if importlib.util.find_spec(name)}

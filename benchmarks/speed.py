@@ -1,11 +1,13 @@
 """Time qpmsim beside its peers at equal accuracy: `python -m benchmarks.speed [WORK...] [--json FILE]`.
 
-Each contender is timed at the cheapest of its settings that meets the error. Warm times are medians
-of rounds in which the contenders take turns. Set-up time and peak memory come from a fresh process each.
+Each contender is timed at the cheapest of its settings that meets the error; qpmsim is timed both so
+("tuned") and at its defaults, and ratios are given to each, defaults first. Warm times are medians of rounds in which
+the contenders take turns. Set-up time (forward / gradient) and peak memory come from a fresh process each.
 """
 
 import argparse
 import bisect
+import itertools
 import json
 import multiprocessing
 import time
@@ -66,7 +68,7 @@ def _turn(function, least_s=0.25):
     return np.median(times)
 
 
-def _race(jobs, least_s=15.0):
+def _race(jobs, least_s=20.0):
     """Median seconds, forward and gradient, over interleaved rounds."""
     times, start = {name: [] for name in jobs}, time.perf_counter()
     while len(next(iter(times.values()))) < 4 or time.perf_counter() - start < least_s:
@@ -97,8 +99,10 @@ def measure(work_name):
     for name, row in rows.items():
         best_ms = 1e3 * np.min([times[name, variant] for variant in range(len(batchings))], axis=0)
         row |= {"forward_ms": best_ms[0], "gradient_ms": best_ms[1]}
-        row |= {f"{part}_ratio": row[f"{part}_ms"] / rows["qpmsim"][f"{part}_ms"] for part in ("forward", "gradient")}
         row |= in_fresh_process(_cold, work_name, name, row["settings"])
+    ours = rows["qpmsim"], rows.get("qpmsim tuned", rows["qpmsim"])
+    for row, part in itertools.product(rows.values(), ("forward", "gradient")):
+        row[f"{part}_ratios"] = [row[f"{part}_ms"] / own[f"{part}_ms"] for own in ours]
     return list(rows.values())
 
 
@@ -109,11 +113,13 @@ def main():
     arguments, results = parser.parse_args(), []
     for work_name in arguments.works or WORKS:
         rows = in_fresh_process(measure, work_name)
-        print(f"\n{rows[0]['work']}\n{'':12} forward ms  ratio  gradient ms  ratio   error  set-up s   peak MB")
+        print(f"\n{rows[0]['work']}")
+        print(f"{'':12} forward ms        ratios  gradient ms        ratios   error   set-up s  peak MB")
         for row in rows:
             print(
-                "{contender:12} {forward_ms:10.1f} {forward_ratio:5.1f}x {gradient_ms:12.1f} {gradient_ratio:5.1f}x "
-                "{error:7.2%} {setup_s:4.1f} /{gradient_setup_s:4.1f} {peak_mb:8.0f}  {settings}".format(**row),
+                "{contender:12} {forward_ms:10.1f} {forward_ratios[0]:5.1f}x {forward_ratios[1]:5.1f}x "
+                "{gradient_ms:12.1f} {gradient_ratios[0]:5.1f}x {gradient_ratios[1]:5.1f}x {error:7.2%} "
+                "{setup_s:4.1f} /{gradient_setup_s:4.1f} {peak_mb:8.0f}  {settings}".format(**row),
                 flush=True,
             )
         results += rows

@@ -27,11 +27,16 @@ def zeros_unless(needed: jax.Array, compute: Callable[[], jax.Array], like: jax.
     return jax.lax.cond(eqxi.unvmap_any(needed), compute, lambda: jnp.zeros_like(like))
 
 
+def recomputed(step: Callable[..., Any]) -> Callable[..., Any]:
+    """A loop's step that `grad` runs again rather than store its intermediate arrays."""
+    return jax.checkpoint(step, prevent_cse=False)  # pyright: ignore[reportPrivateImportUsage]
+
+
 def sum_over(term: Callable[[Any], Any], items: Any) -> Any:
     """`Σ term(item)` along the leading axis of `items`, in constant memory also under `grad`."""
     first = jax.tree.map(lambda leaf: leaf[0], items)
     if len(jax.tree.leaves(items)[0]) == 1:
         return term(first)
-    term = jax.checkpoint(term, prevent_cse=False)  # pyright: ignore[reportPrivateImportUsage]
+    term = recomputed(term)
     zero = jax.tree.map(jnp.zeros_like, jax.eval_shape(term, first))
     return jax.lax.scan(lambda total, item: (jax.tree.map(jnp.add, total, term(item)), None), zero, items)[0]

@@ -18,6 +18,8 @@ def frame_files(sources: Sequence[str | Path]) -> list[Path]:
         found = [path for path in paths[0].iterdir() if path.suffix.lower() in SUFFIXES and path.name[0] != "."]
         if not found:
             raise InputError(f"{paths[0]}: holds no images ({', '.join(SUFFIXES)})")
+        if len({tuple(_numbered(path)[::2]) for path in found}) > 1:
+            raise InputError(f"{paths[0]}: its images' names differ in more than a number; list the frames in order")
         return sorted(found, key=_numbered)
     # A shell expands frame*.png to 1, 10, 11, 2, ...; a whole run of numbers in that order is never meant.
     by_number = sorted(paths, key=_numbered)

@@ -79,9 +79,7 @@ def _read_tiff(path: Path) -> Image:
         values, axes = np.moveaxis(values, (y, y + 1), (-2, -1)), axes.replace("YX", "")
         stacked = [axis for axis in range(len(axes)) if values.shape[axis] > 1]
         values = values.reshape(*(values.shape[axis] for axis in stacked), *values.shape[-2:])
-        record = _record(tiff)
-        pixel_um = record.get("pixel_um") or _pixel_um(tiff)
-        return Image(values, "".join(axes[axis] for axis in stacked) + "YX", pixel_um, record)
+        return Image(values, "".join(axes[axis] for axis in stacked) + "YX", _pixel_um(tiff), _record(tiff))
 
 
 def _record(tiff: tifffile.TiffFile) -> dict[str, Any]:
@@ -109,7 +107,7 @@ def _pixel_um(tiff: tifffile.TiffFile) -> float | None:
         return None
     if not math.isclose(width_um, height_um, rel_tol=0.01):
         raise InputError(f"its pixels are {width_um:g} by {height_um:g} µm, and must be square")
-    return width_um
+    return float(f"{width_um:.7g}")  # The file holds a fraction, which only approximates the size meant.
 
 
 def write_image(

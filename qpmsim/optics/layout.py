@@ -72,11 +72,7 @@ def lay_out(plan: Plan, specimen: Specimen, pixel_um: float, planes: int, passes
     blur_um = plan.blur_um + depth_blur_um
 
     field = field_shape(specimen, pixel_um)
-    # A hard pupil rings far beyond the geometric blur. That matters most for a plane wave on a small field.
-    resolved_side = min(field) * pixel_um * plan.cutoff_per_um
-    ringing = 2 + (3 + 8 / (1 + (resolved_side / 30) ** 2)) / (1 + 100 * plan.coherence**2)
-    ringing += 20 * plan.coherence**12  # Waves at the pupil's rim give cells a wide halo.
-    ringing_um = ringing / plan.cutoff_per_um * strictness ** (2 / 3)
+    ringing_um = _ringing_um(plan, min(field) * pixel_um) * strictness ** (2 / 3)
     overhang_um = plan.width_um / 2 + plan.outside_um if isinstance(specimen, Body) else 0.0
     margin_um = blur_um + ringing_um + plan.shift_um + overhang_um
     padded = fast_length(field[0] + margin_um / pixel_um), fast_length(field[1] + margin_um / pixel_um)
@@ -100,6 +96,14 @@ def lay_out(plan: Plan, specimen: Specimen, pixel_um: float, planes: int, passes
 def _refuse_past(count: float, limit: float, what: str, suspects: str) -> None:
     if count > limit:
         raise InputError(f"this needs {count:,.0f} {what}, past the limit of {limit:,.0f}; check {suspects}")
+
+
+def _ringing_um(plan: Plan, side_um: float) -> float:
+    """How far light spreads beyond the geometric blur, because the pupil has a hard rim."""
+    # A plane wave rings most, and what wraps around counts for more in a small field.
+    coherent = (3 + 8 / (1 + (side_um * plan.cutoff_per_um / 30) ** 2)) / (1 + 100 * plan.coherence**2)
+    halo = 20 * plan.coherence**12  # From source waves that graze the rim.
+    return (2 + coherent + halo) / plan.cutoff_per_um
 
 
 def _source(plan: Plan, blur_um: float, strictness: float) -> Source:
@@ -148,10 +152,8 @@ def _stack(
         spill_um = 0.7 * depth_blur_um  # A rounded body leaves the corners of its box free.
     else:
         pitch_um = specimen.pixel_um / oversampling
-        sides_um, depth_um = (
-            [side * specimen.pixel_um for side in specimen.index.shape[1:]],
-            specimen.depth_um,
-        )
+        sides_um = [side * specimen.pixel_um for side in specimen.index.shape[1:]]
+        depth_um = specimen.depth_um
         spill_um = 2 * depth_blur_um
     margin_um = (spill_um + 0.8 / plan.cutoff_per_um) * strictness**0.5
     height, width = (fast_length((side_um + margin_um) / pitch_um) for side_um in sides_um)

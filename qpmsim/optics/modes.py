@@ -23,7 +23,7 @@ from qpmsim.optics.layout import Layout, Table
 from qpmsim.optics.pupil import Optics, transfer
 from qpmsim.optics.source import Source, spectral_lines
 from qpmsim.settings import Value
-from qpmsim.tracing import is_traced, sum_over, zeros_unless
+from qpmsim.tracing import is_traced, recomputed, sum_over, zeros_unless
 
 ALWAYS_IMAGED = 3
 GROUP = 12
@@ -109,7 +109,7 @@ def image(
     def glow(kernel: jax.Array) -> jax.Array:
         return brightness(filtered(kernel), grid, keep)
 
-    @functools.partial(jax.checkpoint, prevent_cse=False)  # pyright: ignore[reportPrivateImportUsage]
+    @recomputed
     def leading(kernels: jax.Array) -> tuple[jax.Array, Spectrum, jax.Array]:
         mean_spectrum = filtered(kernels[0])
         mean, variance = synthesise(mean_spectrum, grid, keep), sum_over(glow, kernels[1:])

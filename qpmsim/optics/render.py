@@ -1,6 +1,5 @@
 """From a specimen to the light on the camera."""
 
-import functools
 import math
 from typing import NamedTuple
 
@@ -77,31 +76,32 @@ def _sum_over_waves(
     band, stack = layout.band, layout.stack
     if isinstance(specimen, OplMap):
         spectrum = transmission.through_map(specimen, wavelength_um, optics.passes, layout)
-        scatter = lambda source: spectrum  # noqa: E731
+
+        def scatter(source: jax.Array) -> Spectrum:
+            return spectrum
     else:
         assert stack is not None
         slabs, start_um = transmission.cut(specimen, optics.passes, layout, stack)
-        scatter = functools.partial(
-            transmission.through_slabs,
-            *(slabs, start_um, specimen.medium_index, wavelength_um),
-            band=band,
-            pitch_um=stack.pitch_um,
-        )
+        medium_index = specimen.medium_index
+
+        def scatter(source: jax.Array) -> Spectrum:
+            return transmission.through_slabs(
+                slabs, start_um, medium_index, wavelength_um, source, band, stack.pitch_um
+            )
 
     def of_wave(wave: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, Spectrum]:
         source, weight = wave
         passed = scatter(source) * transfer(optics, wavelength_um, source, band.mesh(), 1.25 * band.step_per_um)
-
         with_direct = passed + jnp.outer(*(band.frequencies(axis) == 0 for axis in (0, 1)))[None]
 
         def of_plane(spectrum: Spectrum) -> jax.Array:
             return weight * (brightness(spectrum, grid, keep) - 1)
 
         # One plane at a time stays in a CPU's cache. Unrolling is faster still, but slow to compile.
-        unrolled = layout.source.count == 1 and len(passed) <= 4
-        contrast = (
-            jnp.stack([of_plane(plane) for plane in with_direct]) if unrolled else jax.lax.map(of_plane, with_direct)
-        )
+        if layout.source.count == 1 and len(passed) <= 4:
+            contrast = jnp.stack([of_plane(plane) for plane in with_direct])
+        else:
+            contrast = jax.lax.map(of_plane, with_direct)
         return contrast, scaled(passed, weight)
 
     return sum_over(of_wave, (layout.source.frequencies(optics, wavelength_um), jnp.asarray(layout.source.weights)))

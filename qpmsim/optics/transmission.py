@@ -17,6 +17,7 @@ from qpmsim.optics.layout import Layout, Stack
 from qpmsim.optics.pupil import axial_lag_per_um
 from qpmsim.settings import Value
 from qpmsim.specimens import Body, IndexVolume, OplMap, Slabs, centred_mesh_um
+from qpmsim.tracing import recomputed
 from qpmsim.units import phase_per_um
 
 
@@ -43,10 +44,9 @@ def _refined(maps: jax.Array, factor: int) -> jax.Array:
 
 
 def _sharpened(maps: jax.Array) -> jax.Array:
-    """Undo, to second order, the blur of averaging over each pixel."""
-    padded = jnp.pad(maps, ((0, 0), (1, 1), (1, 1)))
-    neighbours = padded[:, :-2, 1:-1] + padded[:, 2:, 1:-1] + padded[:, 1:-1, :-2] + padded[:, 1:-1, 2:]
-    return maps + (4 * maps - neighbours) / 24
+    """Undo, to second order, the blur of averaging over each pixel. The outermost pixels are used up."""
+    neighbours = maps[:, :-2, 1:-1] + maps[:, 2:, 1:-1] + maps[:, 1:-1, :-2] + maps[:, 1:-1, 2:]
+    return (28 * maps[:, 1:-1, 1:-1] - neighbours) / 24
 
 
 def _refined_middle(shape: tuple[int, ...], factor: int) -> np.ndarray:
@@ -75,7 +75,7 @@ def through_map(specimen: OplMap, wavelength_um: Value, passes: int, layout: Lay
 def cut(specimen: Body | IndexVolume, passes: int, layout: Layout, stack: Stack) -> tuple[Slabs, jax.Array]:
     """The slabs that the light meets in turn, and where their first sample lies."""
     if isinstance(specimen, Body):
-        mesh_um = centred_mesh_um(stack.shape, stack.pitch_um)
+        mesh_um = centred_mesh_um((stack.shape[0] + 2, stack.shape[1] + 2), stack.pitch_um)
         slabs = specimen.slabs(stack.slabs, *mesh_um, stack.pitch_um).mapped(_sharpened)
         origin, centre_um = np.array(stack.shape) // 2, specimen.centre_um
     else:
@@ -123,6 +123,7 @@ def through_slabs(
     obliquity = 1 / cosine(0, 0)
     step = propagator((slabs.z_um[-1] - slabs.z_um[0]) / max(len(slabs.z_um) - 1, 1))
 
+    @recomputed
     def cross(spectrum: jax.Array, slab: tuple[jax.Array, jax.Array | None]) -> tuple[jax.Array, None]:
         field = (jnp.fft.ifft2(spectrum * step) + 1) * _screen(*slab, wavelength_um, obliquity)
         return jnp.fft.fft2(field - 1), None

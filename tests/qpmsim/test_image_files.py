@@ -60,6 +60,9 @@ def test_order_of_numbered_files(tmp_path):
 
     assert order([tmp_path]) == order(sorted(tmp_path.glob("f*"))) == list(range(1, 13))
     assert order([tmp_path / f"f{number}.tif" for number in (3, 1, 2)]) == [3, 1, 2]
+    tifffile.imwrite(tmp_path / "f-1.tif", np.zeros((8, 8), np.uint8))
+    with pytest.raises(qpmsim.InputError, match="list the frames in order"):
+        order([tmp_path])
 
 
 @pytest.mark.parametrize("times", [2, 4])

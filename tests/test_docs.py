@@ -1,0 +1,43 @@
+"""The examples run, and the docs' Python and TOML are what the product accepts."""
+
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+import phantoms
+import qpmsim
+
+ROOT = Path(__file__).resolve().parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
+
+
+def test_round_trip_example():
+    example = runpy.run_path(str(ROOT / "examples/round_trip.py"))
+    assert 1.0 < example["found_pg"] / example["true_pg"] < 1.15
+
+
+def test_readme_shows_that_example():
+    assert blocks(ROOT / "README.md", "python")[0] in (ROOT / "examples/round_trip.py").read_text(encoding="utf-8")
+
+
+def test_fit_focus_example():
+    assert runpy.run_path(str(ROOT / "examples/fit_focus.py"))["focus_um"] == pytest.approx(1.2, abs=0.01)
+
+
+def test_python_page_runs():
+    names = {}
+    exec("\n".join(blocks(ROOT / "docs/python.md", "python")), names)
+    assert names["stack"].shape == (5, 2, 96, 96)
+
+
+@pytest.mark.parametrize("text", [block for page in PAGES for block in blocks(page, "toml")])
+def test_toml_blocks_load(tmp_path, text):
+    (tmp_path / "block.toml").write_text(text, encoding="utf-8")
+    load = phantoms.load_phantom if '"sphere"' in text else qpmsim.load_microscope
+    assert load(tmp_path / "block.toml").to_table()
