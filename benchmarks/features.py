@@ -16,7 +16,7 @@ import phantoms
 import qpmsim
 import recon
 from benchmarks import truth
-from benchmarks.speed import in_fresh_process, peak_memory_mb, seconds
+from benchmarks.speed import burst_seconds, in_fresh_process, peak_memory_mb, seconds
 
 
 def _cells(shape, pixel_um):
@@ -78,8 +78,11 @@ FEATURES = [
 
 def _measure(feature, *arguments):
     call = feature(*arguments)
-    first_s, *later_s = (seconds(lambda: jax.block_until_ready(call())) for _ in range(4))
-    return first_s, np.median(later_s), peak_memory_mb()
+
+    def finished():
+        jax.block_until_ready(call())
+
+    return seconds(finished), burst_seconds(finished, least_s=2.0), peak_memory_mb()
 
 
 def time_commands(folder):

@@ -60,8 +60,8 @@ def _cheapest(error_of, ladders, max_error):
     return min(firsts, key=cost)
 
 
-def _turn(function, least_s=0.25):
-    """The median of a burst of calls, so that threads still spinning for the last contender do not count."""
+def burst_seconds(function, least_s=0.25):
+    """The median of a burst of calls, which leaves out cold caches and another library's spinning threads."""
     times = [seconds(function)]
     while sum(times) < least_s:
         times.append(seconds(function))
@@ -73,7 +73,7 @@ def _race(jobs, least_s=20.0):
     times, start = {name: [] for name in jobs}, time.perf_counter()
     while len(next(iter(times.values()))) < 4 or time.perf_counter() - start < least_s:
         for name, job in jobs.items():
-            times[name].append([_turn(function) for function in job])
+            times[name].append([burst_seconds(function) for function in job])
     return {name: np.median(rounds[1:], axis=0) for name, rounds in times.items()}  # Round 0 compiles.
 
 
