@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from qpmsim.settings import refuse_unknown
-from recon.filters import dilate, typical
+from recon.filters import dilate, to_pixels, typical
 from recon.threshold import peak_and_threshold
 
 MODELS = {"paraboloid": 2, "two-pass": 2, "plane": 1, "constant": 0}
@@ -27,8 +27,8 @@ MASKED_WEIGHT = 1e-7
 def remove_background(opl_um: Float[Array, "y x"], pixel_um: float, model: str = "paraboloid") -> jax.Array:
     """The map less its background; differentiable with the mask held fixed. NaN stays NaN."""
     refuse_unknown([model], MODELS, "background")
-    degree, (height, width) = MODELS[model], opl_um.shape
-    stride = max(1, min(round(MASK_PIXEL_UM / pixel_um), min(height, width) // 64))
+    degree = MODELS[model]
+    stride = max(1, min(round(MASK_PIXEL_UM / pixel_um), min(opl_um.shape) // 64))
     coarse = jax.lax.stop_gradient(opl_um[::stride, ::stride])
 
     def mask_again(_: int, cells: jax.Array) -> jax.Array:
@@ -45,7 +45,7 @@ def remove_background(opl_um: Float[Array, "y x"], pixel_um: float, model: str =
         # A fit to everything follows a cell that fills the field, so a fit to the border competes with it.
         masks, misfits = jax.lax.map(settle, jnp.stack([nothing, nothing.at[2:-2, 2:-2].set(True)]))
         cells = masks[jnp.argmin(misfits)]
-    return _levelled(opl_um, cells.repeat(stride, axis=0).repeat(stride, axis=1)[:height, :width], degree)
+    return _levelled(opl_um, to_pixels(cells, opl_um.shape, stride), degree)
 
 
 def _outliers(residual: jax.Array, margin: int) -> jax.Array:

@@ -23,8 +23,8 @@ def neighbourhood_mean(image: jax.Array) -> jax.Array:
     return _over_square(blocks, 1, jax.lax.add)[1:-1, 1:-1] / (3 * BLOCK) ** 2
 
 
-def to_pixels(blocks: jax.Array, shape: tuple[int, ...]) -> jax.Array:
-    return blocks.repeat(BLOCK, axis=0).repeat(BLOCK, axis=1)[: shape[0], : shape[1]]
+def to_pixels(blocks: jax.Array, shape: tuple[int, ...], size: int = BLOCK) -> jax.Array:
+    return blocks.repeat(size, axis=0).repeat(size, axis=1)[: shape[0], : shape[1]]
 
 
 def dilate(mask: jax.Array, radius: int) -> jax.Array:

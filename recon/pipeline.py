@@ -24,8 +24,6 @@ METHODS = {PhaseShifting.kind: "n-step", ThroughFocus.kind: "tie"}
 class Reconstruction(eqx.Module):
     opl_um: Float[Array, "y x"]
     """Single-pass OPL, NaN where there was no signal."""
-    background_um: Float[Array, "y x"]
-    """What was subtracted to level it."""
     method: str = eqx.field(static=True)
     frames_used: tuple[int, ...] = eqx.field(static=True)
 
@@ -70,7 +68,7 @@ def reconstruct(
     if not is_traced(raw_um) and np.isnan(raw_um).mean() > 0.98:
         raise InputError(f"the frames hold no {'fringes' if scope.passes == 2 else 'light'}, so they give no phase")
     opl_um = raw_um if background == "none" else remove_background(raw_um, scope.pixel_um, background)
-    return Reconstruction(opl_um, raw_um - opl_um, method, used)
+    return Reconstruction(opl_um, method, used)
 
 
 def _light(frames: Value, scope: Microscope, name: str, count: int) -> jax.Array:

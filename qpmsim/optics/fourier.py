@@ -91,9 +91,8 @@ def brightness(spectrum: Spectrum, grid: Shape, keep: Shape) -> jax.Array:
 def _modulated(spectrum: Spectrum, grid: Shape, keep: Shape) -> jax.Array:
     """The field with its lowest harmonic taken as zero, which spares reordering them for the FFT."""
     if spectrum.shape[-1] > 0.6 * grid[1]:
-        return jnp.fft.ifft2(_bins(_bins(spectrum, grid[1], -1), grid[0], -2), norm="forward")[
-            ..., : keep[0], : keep[1]
-        ]
+        bins = _bins(_bins(spectrum, grid[1], -1), grid[0], -2)
+        return jnp.fft.ifft2(bins, norm="forward")[..., : keep[0], : keep[1]]
     # In a narrow band, transforming each axis on its own skips the many empty rows.
     for axis in (0, 1):
         spectrum = jnp.fft.ifft(_bins(spectrum.mT, grid[axis], -1), norm="forward")[..., : keep[axis]]
