@@ -1,38 +1,79 @@
-"""A homogeneous sphere."""
+"""Spheres: plain, with inclusions, and as calibration beads."""
+
+import math
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
-from qpmsim.settings import MICROMETRES, Number, Value, setting
-from qpmsim.specimens import FIELD_SHAPE, INDEX, Body, Extent
+from phantoms.phantom import SIZE_UM, Masks, Phantom
+from phantoms.shapes import Chord
+from qpmsim import InputError
+from qpmsim.settings import Number, Value, refuse_unknown, setting
+from qpmsim.specimens import INDEX, Extent
+from qpmsim.tracing import array_module, is_traced, sum_over
+
+BEAD_INDICES = {"silica": 1.46, "pmma": 1.49, "polystyrene": 1.59}
 
 
-class Sphere(Body):
-    diameter_um: Value = setting(Number(0.01, 200, MICROMETRES))
+class Sphere(Phantom):
+    kind: ClassVar[str] = "sphere"
+
+    diameter_um: Value = setting(SIZE_UM)
     index: Value = setting(INDEX)
-    medium_index: Value = setting(INDEX, 1.335)
-    shape: tuple[int, int] | None = setting(FIELD_SHAPE, None, static=True)
-    centre_um: Value = setting(Number(shape=(2,)), (0.0, 0.0))
-    absorption_per_um: Value = setting(Number(0), 0.0)
+    absorption_per_um: Value = setting(Number(0), 0.0, kw_only=True)
+    inclusions: Value = setting(Number(shape=(-1, 5)), None, kw_only=True)
+    """A row for each sphere within: z, y, x and diameter in micrometres, and what it adds to the index."""
+
+    def __check_init__(self) -> None:
+        if self.inclusions is None or is_traced(self.inclusions, self.diameter_um):
+            return
+        rows = np.asarray(self.inclusions)
+        reach_um = np.linalg.norm(rows[:, :3], axis=1) + rows[:, 3] / 2
+        if rows[:, 3].min() <= 0 or reach_um.max() > 1.001 * self.diameter_um / 2:
+            raise InputError("each row of `inclusions` must be a sphere inside this one: z, y, x, diameter, contrast")
 
     @property
     def extent(self) -> Extent:
-        return Extent(self.diameter_um, self.diameter_um, abs(self.index - self.medium_index))
+        contrast = abs(self.index - self.medium_index)
+        if self.inclusions is not None:
+            xp = array_module(self)
+            contrast += xp.abs(xp.asarray(self.inclusions)[:, 4]).max()
+        return Extent(self.diameter_um, self.diameter_um, contrast)
 
     def integrals(
         self, z_um: jax.Array, y_um: jax.Array, x_um: jax.Array, pitch_um: float
     ) -> tuple[jax.Array, jax.Array]:
-        radius_um = self.diameter_um / 2
-        off_axis = y_um**2 + x_um**2
-        square = radius_um**2 - off_axis  # Of the half chord.
-        # How far `square` varies each way across a pixel; the floor keeps the difference below precise.
-        spread = pitch_um * jnp.sqrt(off_axis + (radius_um / 8) ** 2)
-        outer, inner = (_chord_integral(square + side * spread, jnp.abs(z_um)) for side in (1, -1))
-        inside_um = jnp.sign(z_um) * (outer - inner) / (2 * spread)
-        return inside_um * (self.index - self.medium_index), inside_um * self.absorption_per_um
+        def of_inclusion(row: jax.Array) -> jax.Array:
+            return row[4] * _inside_um(z_um - row[0], y_um - row[1], x_um - row[2], pitch_um, row[3])
+
+        inside_um = _inside_um(z_um, y_um, x_um, pitch_um, self.diameter_um)
+        opl_um = inside_um * (self.index - self.medium_index)
+        if self.inclusions is not None:
+            opl_um += sum_over(of_inclusion, jnp.asarray(self.inclusions, float))
+        return opl_um, inside_um * self.absorption_per_um
+
+    def masks(self, y_um: jax.Array, x_um: jax.Array, pitch_um: float) -> Masks:
+        masks = {"cell": y_um**2 + x_um**2 < self.diameter_um**2 / 4}
+        if self.inclusions is not None:
+            _, y, x, diameter_um, _ = jnp.asarray(self.inclusions, float).T[:, :, None, None]
+            masks["inclusions"] = ((y_um[None] - y) ** 2 + (x_um[None] - x) ** 2 < diameter_um**2 / 4).any(axis=0)
+        return masks
+
+    def amounts(self, pixel_um: float) -> tuple[Value, Value]:
+        within = 0.0 if self.inclusions is None else (self.inclusions[:, 3] ** 3 * self.inclusions[:, 4]).sum()
+        volume_um3 = math.pi / 6 * self.diameter_um**3
+        return volume_um3, volume_um3 * (self.index - self.medium_index) + math.pi / 6 * within
 
 
-def _chord_integral(square: jax.Array, limit: jax.Array) -> jax.Array:
-    """The antiderivative of `min(sqrt(square), limit)`. Its differences anti-alias, with a finite slope."""
-    within = jnp.clip(square, 1e-12, jnp.maximum(limit**2, 1e-12))
-    return 2 / 3 * within * jnp.sqrt(within) + limit * jnp.maximum(square - limit**2, 0)
+def _inside_um(z_um: jax.Array, y_um: jax.Array, x_um: jax.Array, pitch_um: float, diameter_um: Value) -> jax.Array:
+    radius_um = diameter_um / 2
+    chord = Chord.of_ellipsoid(y_um / radius_um, x_um / radius_um, (pitch_um / radius_um,) * 2)
+    return radius_um * chord.inside(z_um / radius_um)
+
+
+def bead(material: str, diameter_um: Value, **settings: Any) -> Sphere:
+    """A calibration bead with its material's nominal index in green light."""
+    refuse_unknown([material], BEAD_INDICES, "material")
+    return Sphere(diameter_um, BEAD_INDICES[material], **{"label": material} | settings)

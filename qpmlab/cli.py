@@ -20,6 +20,11 @@ Scope = Annotated[str, Option(help="A microscope's TOML file, or a preset: ozaki
 Output = Annotated[Path, Option("--output", "-o", help="The TIFF file to write.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an existing output.")]
 PixelUm = Annotated[float | None, Option(help="The input's pixel size at the specimen.")]
+Unit = Annotated[str | None, Option(help="The map's unit: rad, um, nm or pg/um2.")]
+WavelengthUm = Annotated[float | None, Option(help="The wavelength of a map in radians.")]
+Passes = Annotated[int, Option(min=1, max=2, help="2 if those radians were measured in reflection.")]
+Seed = Annotated[int, Option(min=0, max=2**32 - 1, help="The same seed gives the same result.")]
+Fidelity = Annotated[str | None, Option(help="The model for thick specimens: thick, fast or thin.")]
 
 
 @app.command()
@@ -39,18 +44,24 @@ def simulate(
     scope: Scope,
     output: Output,
     ideal: Annotated[bool, Option("--ideal", help="Leave out the flaws and the camera.")] = False,
-    seed: Annotated[int, Option(min=0, max=2**32 - 1, help="The same seed gives the same noise.")] = 0,
-    unit: Annotated[str | None, Option(help="The map's unit: rad, um, nm or pg/um2.")] = None,
-    wavelength_um: Annotated[float | None, Option(help="The wavelength of a map in radians.")] = None,
-    passes: Annotated[int, Option(min=1, max=2, help="2 if those radians were measured in reflection.")] = 1,
+    seed: Seed = 0,
+    fidelity: Fidelity = None,
+    frame: Annotated[int | None, Option(help="Which map of a series, counted from 0.")] = None,
+    unit: Unit = None,
+    wavelength_um: WavelengthUm = None,
+    passes: Passes = 1,
     pixel_um: PixelUm = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Render a specimen to frames."""
     from qpmlab.jobs import simulate_file
 
-    reading = {"unit": unit, "wavelength_um": wavelength_um, "passes": passes, "pixel_um": pixel_um}
-    print(simulate_file(specimen, scope, output, ideal=ideal, seed=seed, overwrite=overwrite, **reading))
+    reading = {"unit": unit, "wavelength_um": wavelength_um, "passes": passes, "pixel_um": pixel_um, "frame": frame}
+    print(
+        simulate_file(
+            specimen, scope, output, ideal=ideal, seed=seed, fidelity=fidelity, overwrite=overwrite, **reading
+        )
+    )
 
 
 @app.command()
@@ -72,6 +83,40 @@ def reconstruct(
     solving = {"method": method, "background": background, "planes": planes}
     reading = {"empty": empty, "time_lapse": time_lapse, "pixel_um": pixel_um}
     print(reconstruct_files(frames, scope, output, overwrite=overwrite, **reading, **solving))
+
+
+@app.command()
+def generate(
+    recipe: Annotated[str, Argument(help="A recipe's TOML file, or wbc-cancer, wbc-cancer-matched or mitosis.")],
+    count: Annotated[int, Option(help="How many cells.")],
+    output: Annotated[Path, Option("--output", "-o", help="The folder to write.")],
+    seed: Seed = 0,
+    format: Annotated[str, Option(help="zarr, or tiff for images with a manifest.")] = "zarr",
+    fidelity: Fidelity = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Make a synthetic dataset. After an interruption, the same command goes on where it stopped."""
+    from qpmlab.generation import generate
+
+    print(generate(recipe, output, count, seed=seed, format=format, fidelity=fidelity, overwrite=overwrite))
+
+
+@app.command()
+def fit(
+    manifest: Annotated[Path, Argument(help="A CSV file with the columns path and, if known, mask and label.")],
+    output: Annotated[Path, Option("--output", "-o", help="The population's TOML file.")],
+    label: Annotated[str | None, Option(help="The rows to fit, where there are several labels.")] = None,
+    unit: Unit = None,
+    wavelength_um: WavelengthUm = None,
+    passes: Passes = 1,
+    pixel_um: PixelUm = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Fit a population of phantoms to measured cells, for use in recipes and scenes."""
+    from qpmlab.jobs import fit_manifest
+
+    reading = {"unit": unit, "wavelength_um": wavelength_um, "passes": passes, "pixel_um": pixel_um}
+    print(fit_manifest(manifest, output, label=label, overwrite=overwrite, **reading))
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""Simulating and reconstructing from file to file. Each job returns a line that says what it wrote."""
+"""Simulating, reconstructing and fitting from file to file. Each job returns a line that says what it wrote."""
 
 import itertools
 from collections.abc import Sequence
@@ -14,6 +14,7 @@ import recon
 from qpmsim.files.frames import agreed_pixel_um, as_time_lapse, frame_files, read_frames
 from qpmsim.files.images import TIFF_SUFFIXES, write_image
 from qpmsim.files.output import check_output
+from qpmsim.files.toml import read_table
 
 
 def _check_tiff_output(output: Path, overwrite: bool, inputs: Sequence[str | Path]) -> None:
@@ -26,6 +27,10 @@ def _describe(scope: qpmsim.Microscope) -> dict[str, Any]:
     return {"kind": scope.kind} | scope.to_table()
 
 
+def _passes(reading: dict[str, Any]) -> str:
+    return "double-pass" if reading.get("passes") == 2 else "single-pass"
+
+
 def simulate_file(
     specimen: str | Path,
     scope: str | Path,
@@ -33,6 +38,7 @@ def simulate_file(
     *,
     ideal: bool = False,
     seed: int = 0,
+    fidelity: str | None = None,
     overwrite: bool = False,
     **reading: Any,
 ) -> str:
@@ -40,16 +46,17 @@ def simulate_file(
     specimen, output = Path(specimen), Path(output)
     _check_tiff_output(output, overwrite, [specimen, scope])
     microscope = qpmsim.load_microscope(scope)
+    microscope = microscope.replace(fidelity=fidelity or microscope.fidelity)
     origin: dict[str, Any] = {"file": specimen.name}
     note = ""
     if specimen.suffix.lower() == ".toml":
         loaded = phantoms.load_phantom(specimen)
-        origin |= loaded.to_table()
+        origin |= read_table(specimen) | loaded.to_table()
     else:
         loaded = qpmsim.load_map(specimen, default_pixel_um=microscope.pixel_um, **reading)
         origin |= reading | {"pixel_um": loaded.pixel_um}
         if reading.get("unit") == "rad":
-            note = f"; the map's radians were read as {'double' if reading.get('passes') == 2 else 'single'}-pass"
+            note = f"; the map's radians were read as {_passes(reading)}"
 
     camera = None if ideal else microscope.camera
     frames = np.asarray(microscope.image(loaded) if ideal else microscope.record(loaded, jax.random.key(seed)))
@@ -110,3 +117,16 @@ def reconstruct_files(
         f"{output}: single-pass OPL in µm, {len(maps)} x {maps[0].shape[1]}x{maps[0].shape[0]} pixels, "
         f"by {first.method} from frames {', '.join(map(str, first.frames_used))}{reordered}"
     )
+
+
+def fit_manifest(manifest: str | Path, output: str | Path, *, overwrite: bool = False, **options: Any) -> str:
+    """`options` are those of `phantoms.fit_population`. A map without a mask is segmented."""
+    output = Path(output)
+    check_output(output, overwrite, [manifest])
+    if output.suffix.lower() != ".toml":
+        raise qpmsim.InputError(f"{output}: the output is a population file, so its name must end in .toml")
+    population = phantoms.fit_population(manifest, segment=recon.segment, **options)
+    population.save(output, overwrite=overwrite)
+    diameters_um = population.table["diameter_um"]["quantiles"]
+    note = f"; radians were read as {_passes(options)}" if options.get("unit") == "rad" else ""
+    return f"{output}: a population of cells from {diameters_um[0]:.1f} to {diameters_um[-1]:.1f} µm across{note}"

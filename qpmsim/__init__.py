@@ -1,7 +1,9 @@
 """Specimens, microscopes and cameras for quantitative phase microscopy, differentiable with JAX."""
 
+from qpmsim.batching import batched
 from qpmsim.camera import Camera
 from qpmsim.errors import InputError
+from qpmsim.files.datasets import Dataset
 from qpmsim.files.maps import load_map
 from qpmsim.files.toml import load_microscope
 from qpmsim.flaws import Flaws, InterferometerFlaws
@@ -14,6 +16,7 @@ from qpmsim.units import dry_mass_pg, phase_per_um
 __all__ = [
     "Body",
     "Camera",
+    "Dataset",
     "Extent",
     "Flaws",
     "FlippingModule",
@@ -25,6 +28,7 @@ __all__ = [
     "PhaseShifting",
     "Plan",
     "ThroughFocus",
+    "batched",
     "dry_mass_pg",
     "load_map",
     "load_microscope",

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from qpmsim.errors import InputError
-from qpmsim.resample import sample_at
+from qpmsim.resample import sample_at, turned
 from qpmsim.settings import MICROMETRES, Number, Settings, Value, setting
 from qpmsim.specimens import centred_mesh_um
 
@@ -22,7 +22,7 @@ class FlippingModule(Settings):
     def join(self, planes: Float[Array, "2 y x"], pixel_um: float) -> Float[Array, "1 y 2*x"]:
         y, x = centred_mesh_um(planes.shape[1:], 1.0)
         shift = self.shift_um / pixel_um
-        moved = _sample_from_middle(planes[1], *_turned(y - shift[0], x - shift[1], -self.rotation_deg))
+        moved = _sample_from_middle(planes[1], *turned(y - shift[0], x - shift[1], -self.rotation_deg))
         return jnp.concatenate([planes[0], moved[:, ::-1]], axis=1)[None]
 
     @functools.partial(jax.jit, static_argnames="pixel_um")
@@ -34,14 +34,9 @@ class FlippingModule(Settings):
                 f"of width {sensor.shape[2]}"
             )
         first, mirrored = jnp.split(sensor[0], 2, axis=1)
-        y, x = _turned(*centred_mesh_um(first.shape, 1.0), self.rotation_deg)
+        y, x = turned(*centred_mesh_um(first.shape, 1.0), self.rotation_deg)
         shift = self.shift_um / pixel_um
         return jnp.stack([first, _sample_from_middle(mirrored[:, ::-1], y + shift[0], x + shift[1])])
-
-
-def _turned(y: jax.Array, x: jax.Array, angle_deg: Value) -> tuple[jax.Array, jax.Array]:
-    cos, sin = jnp.cos(jnp.radians(angle_deg)), jnp.sin(jnp.radians(angle_deg))
-    return y * cos + x * sin, x * cos - y * sin
 
 
 def _sample_from_middle(image: jax.Array, y: jax.Array, x: jax.Array) -> jax.Array:

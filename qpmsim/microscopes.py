@@ -21,13 +21,15 @@ from qpmsim.optics.plan import Needs, Plan, optical_needs, specimen_needs
 from qpmsim.optics.pupil import Optics
 from qpmsim.optics.render import Light, Sampling, render
 from qpmsim.optics.zernike import parse_aberrations
-from qpmsim.settings import MICROMETRES, Number, Settings, Value, setting
-from qpmsim.specimens import FIELD_SHAPE, INDEX, Body, Specimen
+from qpmsim.settings import MICROMETRES, Number, Settings, Text, Value, setting
+from qpmsim.specimens import FIELD_SHAPE, INDEX, Body, OplMap, Specimen
 from qpmsim.tracing import array_module, is_traced
 from qpmsim.units import PIXEL_UM, WAVELENGTH_UM
 
 Frames = Float[Array, "frame y x"]
 T = TypeVar("T")
+
+FIDELITY = Text(("thick", "fast", "thin"))
 
 
 class Microscope(Settings):
@@ -47,6 +49,7 @@ class Microscope(Settings):
     focus_um: Value = setting(Number(-1000, 1000, MICROMETRES), 0.0)
     aberrations_um: dict[str, Value] = eqx.field(default_factory=dict, metadata={"parse": parse_aberrations})
     tolerance: float = setting(Number(1e-3, 0.2, "it is a fraction: 1 % is 0.01"), 0.01, static=True)
+    fidelity: str = setting(FIDELITY, "thick", static=True)
     camera: Camera | None = setting(Camera.parse, None)
     flaws: Flaws | None = setting(Flaws.parse, None)
     plan: Plan = eqx.field(default=Plan(), static=True, repr=False)
@@ -102,7 +105,7 @@ class Microscope(Settings):
         """This microscope, with a plan that also covers the specimen and the given values of settings."""
         plan = self.replace(**extremes).plan
         if specimen is not None:
-            plan = plan.covering(specimen_needs(self._framed(specimen), self.optics, plan, self.pixel_um))
+            plan = plan.covering(self._specimen_needs(self._framed(specimen), plan))
         return self.replace(plan=plan)
 
     @property
@@ -131,15 +134,23 @@ class Microscope(Settings):
     def _framed(self, specimen: Specimen) -> Specimen:
         if not isinstance(specimen, Specimen):
             raise InputError(f"a specimen is an OplMap, an IndexVolume or a Body, not {type(specimen).__name__}")
-        unframed = isinstance(specimen, Body) and specimen.shape is None
-        return specimen.replace(shape=self.field_shape) if unframed else specimen
+        if isinstance(specimen, Body):
+            framed = specimen.replace(shape=self.field_shape) if specimen.shape is None else specimen
+            specimen = framed.imaged_as(self.pixel_um)
+        return specimen
+
+    def _specimen_needs(self, specimen: Specimen, plan: Plan) -> Needs:
+        return specimen_needs(specimen, self.optics, plan, self.pixel_um, self.fidelity == "thin")
 
     def _run(self, compute: Callable[..., T], specimen: Specimen, *extra: Sampling) -> T:
         specimen, optics, needs = self._framed(specimen), self.optics, self._needs()
         plan = self.plan.covering(needs)
-        needs |= specimen_needs(specimen, optics, plan, self.pixel_um)
+        needs |= self._specimen_needs(specimen, plan)
         plan = plan.covering(needs)
-        layout = lay_out(plan, specimen, self.pixel_um, len(optics.planes_um), self.passes, self.tolerance)
+        if self.fidelity == "thin" and not isinstance(specimen, OplMap):
+            specimen = specimen.projected(self.pixel_um) if isinstance(specimen, Body) else specimen.projected()
+        planes, fast = len(optics.planes_um), self.fidelity == "fast"
+        layout = lay_out(plan, specimen, self.pixel_um, planes, self.passes, self.tolerance, fast)
         specimen = jax.tree.map(lambda leaf: jnp.asarray(leaf, float), specimen)
         return plan.guard(compute(self, specimen, layout, modes.tabulate(optics, layout), *extra), needs)
 

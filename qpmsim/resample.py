@@ -4,10 +4,24 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from qpmsim.fastmath import sinc
+from qpmsim.fastmath import phasor, scaled, sinc
+from qpmsim.settings import Value
 from qpmsim.tracing import sum_over
 
 _LOBES = 4
+
+
+def turned(y: jax.Array, x: jax.Array, angle_deg: Value) -> tuple[jax.Array, jax.Array]:
+    """Points turned about the origin, from +x toward +y."""
+    turn = phasor(angle_deg / 360)
+    return y * turn.real + x * turn.imag, x * turn.real - y * turn.imag
+
+
+def blurred(image: Float[Array, "y x"], variance_px2: Value) -> jax.Array:
+    """A Gaussian blur that wraps around, and is differentiable in its width down to none."""
+    fy, fx = jnp.fft.fftfreq(image.shape[0])[:, None], jnp.fft.rfftfreq(image.shape[1])[None, :]
+    kept = jnp.exp(-2 * jnp.pi**2 * variance_px2 * (fy**2 + fx**2))
+    return jnp.fft.irfft2(scaled(jnp.fft.rfft2(image), kept), image.shape)
 
 
 def sample_at(image: Float[Array, "y x"], y: jax.Array, x: jax.Array) -> jax.Array:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import difflib
+import functools
 import math
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Self, TypeAlias
@@ -68,6 +69,20 @@ class Number:
         return f"a {noun}"
 
 
+@dataclasses.dataclass(frozen=True)
+class Text:
+    """Accepts one of the choices or, if there are none, any text."""
+
+    choices: tuple[str, ...] = ()
+
+    def __call__(self, name: str, value: Any) -> str:
+        if not isinstance(value, str):
+            raise InputError(f"`{name}` must be text in quotes, not {value!r}")
+        if self.choices:
+            refuse_unknown([value], self.choices, f"`{name}`")
+        return value
+
+
 def setting(parse: Parser, default: Any = dataclasses.MISSING, **options: Any) -> Any:
     """Declare a field of `Settings`. A static one fixes array shapes, so it cannot be traced."""
     return eqx.field(default=default, metadata={"parse": parse}, **options)
@@ -98,6 +113,7 @@ class Settings(eqx.Module):
             setattr(self, field.name, value)
 
     @classmethod
+    @functools.cache
     def _settings(cls) -> list[dataclasses.Field]:
         return [field for field in dataclasses.fields(cls) if "parse" in field.metadata]
 

@@ -3,7 +3,7 @@
 import abc
 import functools
 from collections.abc import Callable
-from typing import NamedTuple, Self, TypeAlias
+from typing import ClassVar, NamedTuple, Self, TypeAlias
 
 import equinox as eqx
 import jax
@@ -69,22 +69,35 @@ class Body(Settings):
     shape: eqx.AbstractVar[tuple[int, int] | None]
     centre_um: eqx.AbstractVar[Value]
 
+    fills_field: ClassVar[bool] = False
+    """Set where the body has no width of its own, but runs on past the field's border."""
+
     @property
     @abc.abstractmethod
     def extent(self) -> Extent:
         """A box around the centre that holds the whole body."""
 
+    @property
+    def floor_um(self) -> Value:
+        """The z of the box's downstream face, on which the body rests."""
+        return self.extent.depth_um / 2
+
     @abc.abstractmethod
     def integrals(
         self, z_um: jax.Array, y_um: jax.Array, x_um: jax.Array, pitch_um: float
     ) -> tuple[jax.Array, jax.Array | None]:
-        """OPL and optical depth from z = 0 to `z_um`, along lines at `(y_um, x_um)` from the centre.
+        """OPL and optical depth from any fixed start to `z_um`, along lines at `(y_um, x_um)` from the centre.
 
-        The coordinates broadcast. Edges are to be anti-aliased for samples `pitch_um` apart.
+        The coordinates are the three axes of a regular mesh, and broadcast.
+        Edges are to be anti-aliased for samples `pitch_um` apart.
         """
 
+    def imaged_as(self, pixel_um: float) -> "Specimen":
+        """What a microscope takes in the body's place. A flat body can give a map."""
+        return self
+
     def slabs(self, count: int, y_um: jax.Array, x_um: jax.Array, pitch_um: float) -> Slabs:
-        faces_um = jnp.linspace(-0.5, 0.5, count + 1) * self.extent.depth_um
+        faces_um = self.floor_um + jnp.linspace(-1, 0, count + 1) * self.extent.depth_um
         running = self.integrals(faces_um[:, None, None], y_um[None], x_um[None], pitch_um)
         opl_um, optical_depth = jax.tree.map(lambda total: jnp.diff(total, axis=0), running)
         return Slabs(opl_um, optical_depth, (faces_um[1:] + faces_um[:-1]) / 2)
@@ -94,11 +107,18 @@ class Body(Settings):
         opl_um, optical_depth = self._projection(pixel_um)
         return OplMap(opl_um, pixel_um, optical_depth)
 
+    def mesh_um(self, pixel_um: float) -> tuple[jax.Array, jax.Array]:
+        """A column of y and a row of x: the field's pixels, from the body's centre."""
+        y_um, x_um = centred_mesh_um(field_shape(self, pixel_um), pixel_um)
+        return y_um - self.centre_um[0], x_um - self.centre_um[1]
+
+    def totals(self, y_um: jax.Array, x_um: jax.Array, pitch_um: float) -> tuple[jax.Array, jax.Array | None]:
+        """OPL and optical depth through the whole body."""
+        return jax.tree.map(lambda one: one[0], self.slabs(1, y_um, x_um, pitch_um)[:2])
+
     @functools.partial(jax.jit, static_argnames="pixel_um")
     def _projection(self, pixel_um: float) -> tuple[jax.Array, jax.Array | None]:
-        y_um, x_um = centred_mesh_um(field_shape(self, pixel_um), pixel_um)
-        slabs = self.slabs(1, y_um - self.centre_um[0], x_um - self.centre_um[1], pixel_um)
-        return jax.tree.map(lambda one: one[0], slabs[:2])
+        return self.totals(*self.mesh_um(pixel_um), pixel_um)
 
 
 class IndexVolume(Settings):
@@ -118,6 +138,10 @@ class IndexVolume(Settings):
     @property
     def depth_um(self) -> float:
         return self.index.shape[0] * (self.z_step_um or self.pixel_um)
+
+    @property
+    def floor_um(self) -> float:
+        return self.depth_um / 2
 
     @property
     def extent(self) -> Extent:

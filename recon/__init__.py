@@ -2,7 +2,7 @@
 
 from recon.background import remove_background
 from recon.phase_shifting import fringe_field
-from recon.pipeline import Reconstruction, reconstruct
+from recon.pipeline import Reconstruction, in_focus_intensity, reconstruct
 from recon.threshold import segment, triangle_threshold
 from recon.tie import two_plane_tie
 from recon.unwrapping import unwrap
@@ -10,6 +10,7 @@ from recon.unwrapping import unwrap
 __all__ = [
     "Reconstruction",
     "fringe_field",
+    "in_focus_intensity",
     "reconstruct",
     "remove_background",
     "segment",

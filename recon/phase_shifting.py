@@ -19,12 +19,21 @@ def fringe_field(frames: Float[Array, "frame y x"], steps_deg: Value) -> Complex
 
     For equal steps over a turn this is the N-step formula.
     """
+    return _combine(_fit_weights(steps_deg)[1:], frames)
+
+
+def fringe_mean(frames: Float[Array, "frame y x"], steps_deg: Value) -> Float[Array, "y x"]:
+    """The `a` of the same fit."""
+    return jnp.tensordot(_fit_weights(steps_deg)[0], frames, 1, precision="highest")
+
+
+def _fit_weights(steps_deg: Value) -> Float[Array, "3 frame"]:
     xp = array_module(steps_deg)
     steps = xp.radians(xp.asarray(steps_deg))
     design = xp.stack([xp.ones_like(steps), xp.cos(steps), xp.sin(steps)], axis=1)
     if not is_traced(design) and (len(steps) < 3 or np.linalg.cond(design) > 100):
         raise InputError("`steps_deg` needs three clearly different steps, in degrees, to give a phase")
-    return _combine(xp.linalg.solve(design.T @ design, design.T)[1:], frames)
+    return xp.linalg.solve((design[:, :, None] * design[:, None]).sum(axis=0), design.T)
 
 
 @jax.jit

@@ -13,7 +13,8 @@ from qpmsim.settings import Value, refuse_unknown
 from qpmsim.specimens import MAX_SIDE_PX
 from qpmsim.tracing import is_traced
 from recon.background import MODELS, remove_background
-from recon.phase_shifting import fringe_field, has_fringes
+from recon.filters import typical
+from recon.phase_shifting import fringe_field, fringe_mean, has_fringes
 from recon.tie import two_plane_tie
 from recon.unwrapping import unwrap
 
@@ -69,6 +70,22 @@ def reconstruct(
         raise InputError(f"the frames hold no {'fringes' if scope.passes == 2 else 'light'}, so they give no phase")
     opl_um = raw_um if background == "none" else remove_background(raw_um, scope.pixel_um, background)
     return Reconstruction(opl_um, method, used)
+
+
+def in_focus_intensity(frames: Value, scope: Microscope) -> Float[Array, "y x"]:
+    """The bright-field image that the frames imply, with a median of 1.
+
+    Through focus it is interpolated to the nominal focus; from interferograms it is the specimen's arm alone.
+    """
+    frames = _light(frames, scope, "frames", scope.frame_count)
+    if isinstance(scope, PhaseShifting):
+        both_arms = fringe_mean(frames, scope.steps_deg)
+        return 2 * both_arms / typical(both_arms, 0.5) - 1
+    assert isinstance(scope, ThroughFocus)
+    order = jnp.argsort(scope.defocus_um)
+    shares = jax.vmap(lambda one: jnp.interp(0.0, jnp.sort(scope.defocus_um), one[order]))(jnp.eye(len(frames)))
+    image = jnp.tensordot(shares, frames, 1, precision="highest")
+    return image / typical(image, 0.5)
 
 
 def _light(frames: Value, scope: Microscope, name: str, count: int) -> jax.Array:

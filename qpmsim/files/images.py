@@ -1,4 +1,4 @@
-"""Image files: any TIFF or ordinary picture in, calibrated TIFF out."""
+"""Image files: any TIFF, qpimage file or ordinary picture in, calibrated TIFF out."""
 
 import dataclasses
 import json
@@ -17,10 +17,12 @@ from qpmsim.errors import InputError
 from qpmsim.files.output import whole_file
 from qpmsim.specimens import MAX_SIDE_PX
 
+VERSION = metadata.version("qpmsim")
 FORMAT_VERSION = 1
 MAX_VALUES = 2**31
 TIFF_SUFFIXES = (".tif", ".tiff")
 SUFFIXES = (*TIFF_SUFFIXES, ".png", ".jpg", ".jpeg", ".bmp")
+QPIMAGE_SUFFIXES = (".h5", ".hdf5")
 
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 _UM_PER = {"nm": 1e-3, "um": 1.0, "µm": 1.0, "μm": 1.0, "\\u00b5m": 1.0, "micron": 1.0, "microns": 1.0}
@@ -37,14 +39,15 @@ class Image:
     """One letter an axis, as the file names them."""
     pixel_um: float | None = None
     record: Mapping[str, Any] = dataclasses.field(default_factory=dict)
-    """The unit and settings, if qpmsim wrote the file."""
+    """The unit and settings, where the file records them."""
 
 
 def read_image(path: Path) -> Image:
     if not path.is_file():
         raise InputError(f"{path}: no such file")
+    readers = dict.fromkeys(TIFF_SUFFIXES, _read_tiff) | dict.fromkeys(QPIMAGE_SUFFIXES, _read_qpimage)
     try:
-        return _read_tiff(path) if path.suffix.lower() in TIFF_SUFFIXES else _read_picture(path)
+        return readers.get(path.suffix.lower(), _read_picture)(path)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     except Exception as error:  # Each decoder has exceptions of its own for a damaged file.
@@ -61,6 +64,29 @@ def _read_picture(path: Path) -> Image:
         refuse_oversize(picture.size, picture.size)
         grey = picture.getbands() in (("L",), ("I",), ("F",))
         return Image(np.asarray(picture) if grey else np.asarray(picture.convert("RGB")) @ _LUMA, "YX")
+
+
+def _read_qpimage(path: Path) -> Image:
+    """The phase of an image or of a series, less the backgrounds stored with it."""
+    import h5py
+
+    file: Any
+    with h5py.File(path) as file:
+        images = [file] if "phase" in file else [file[f"qpi_{i}"] for i in range(len(file)) if f"qpi_{i}" in file]
+        if not images:
+            raise InputError("not a qpimage file: it holds neither `phase` nor `qpi_0`")
+        shape = images[0]["phase/raw"].shape
+        refuse_oversize((len(images), *shape), shape)
+        phases = [
+            image["phase/raw"][()] - sum(background[()] for background in image.get("phase/bg_data", {}).values())
+            for image in images
+        ]
+        wavelength_um, pixel_um = (
+            float(f"{1e6 * images[0].attrs[name]:.7g}") if name in images[0].attrs else None
+            for name in ("wavelength", "pixel size")
+        )
+    values, axes = (np.stack(phases), "QYX") if len(phases) > 1 else (phases[0], "YX")
+    return Image(values, axes, pixel_um, {"unit": "rad", "wavelength_um": wavelength_um})
 
 
 def _read_tiff(path: Path) -> Image:
@@ -121,7 +147,7 @@ def write_image(
     **settings: Any,
 ) -> None:
     """Write a TIFF that ImageJ opens to scale, with the unit and settings as JSON in its Info."""
-    record = {"qpmsim": metadata.version("qpmsim"), "format_version": FORMAT_VERSION}
+    record = {"qpmsim": VERSION, "format_version": FORMAT_VERSION}
     record |= {"unit": unit, "pixel_um": pixel_um, **settings}
     values = np.asarray(values)
     with whole_file(Path(path), overwrite) as partial:

@@ -62,18 +62,21 @@ class Layout:
     """Set for thick specimens."""
 
 
-def lay_out(plan: Plan, specimen: Specimen, pixel_um: float, planes: int, passes: int, tolerance: float) -> Layout:
+def lay_out(
+    plan: Plan, specimen: Specimen, pixel_um: float, planes: int, passes: int, tolerance: float, fast: bool
+) -> Layout:
     if not (plan.cutoff_per_um and plan.medium_ray_slope and plan.ring_width):
         raise InputError("build the microscope from plain values, then put traced ones in with `replace`")
-    strictness = 0.01 / tolerance
     thin = isinstance(specimen, OplMap)
+    fast = fast and not thin
+    strictness = 0.01 / tolerance / (4 if fast else 1)
     # Refocused to z = 0, light from the far faces of a thick specimen is this much out of focus.
     depth_blur_um = 0.0 if thin else passes * plan.depth_um / 2 * plan.medium_ray_slope
     blur_um = plan.blur_um + depth_blur_um
 
     field = field_shape(specimen, pixel_um)
     ringing_um = _ringing_um(plan, min(field) * pixel_um) * strictness ** (2 / 3)
-    overhang_um = plan.width_um / 2 + plan.outside_um if isinstance(specimen, Body) else 0.0
+    sides_um, overhang_um = _footprint_um(plan, specimen, pixel_um, blur_um + ringing_um / 2)
     margin_um = blur_um + ringing_um + plan.shift_um + overhang_um
     padded = fast_length(field[0] + margin_um / pixel_um), fast_length(field[1] + margin_um / pixel_um)
     period_um = padded[0] * pixel_um, padded[1] * pixel_um
@@ -86,16 +89,27 @@ def lay_out(plan: Plan, specimen: Specimen, pixel_um: float, planes: int, passes
     _refuse_past(max(*padded, *intensity_band.shape), 1.5 * MAX_SIDE_PX, "samples a side", "`pixel_um` and defocus")
 
     # Multislice is itself a few percent from the exact field, so fewer waves serve it.
-    source = _source(plan, plan.blur_um + depth_blur_um / 4, strictness if thin else strictness / 2.5)
-    lines = _lines(plan, passes, tolerance)
+    source = _source(
+        plan, plan.blur_um + depth_blur_um / 4, strictness if thin else strictness / 2.5, 8 if fast else 16
+    )
+    lines = max(1, _lines(plan, passes, tolerance) - fast)
     table = _table(plan, strictness, source.count, planes * lines) if thin else None
-    stack = None if thin else _stack(plan, specimen, oversampling, depth_blur_um, strictness)
+    stack = None if thin else _stack(plan, specimen, sides_um, oversampling, depth_blur_um, strictness)
     return Layout(tolerance, pixel_um, field, padded, band, intensity_band, source, lines, oversampling, table, stack)
 
 
 def _refuse_past(count: float, limit: float, what: str, suspects: str) -> None:
     if count > limit:
         raise InputError(f"this needs {count:,.0f} {what}, past the limit of {limit:,.0f}; check {suspects}")
+
+
+def _footprint_um(plan: Plan, specimen: Specimen, pixel_um: float, reach_um: float) -> tuple[list[float], float]:
+    """The sides of what is computed of a specimen, and how far that can lie beyond the field."""
+    if not isinstance(specimen, Body):
+        return [side * specimen.pixel_um for side in field_shape(specimen, specimen.pixel_um)], 0.0
+    if specimen.fills_field:
+        return [side * pixel_um + 2 * reach_um for side in field_shape(specimen, pixel_um)], 2 * reach_um
+    return [plan.width_um] * 2, max(plan.width_um / 2 + plan.outside_um, 0)
 
 
 def _ringing_um(plan: Plan, side_um: float) -> float:
@@ -106,13 +120,13 @@ def _ringing_um(plan: Plan, side_um: float) -> float:
     return (2 + coherent + halo) / plan.cutoff_per_um
 
 
-def _source(plan: Plan, blur_um: float, strictness: float) -> Source:
+def _source(plan: Plan, blur_um: float, strictness: float, fewest: int) -> Source:
     if plan.coherence == 0:
         return Source(1)
     # Neighbouring waves must cast overlapping images, and must sample the pupil's rim evenly.
     for_blur = 12 * (plan.coherence * plan.cutoff_per_um * blur_um) ** 2 * strictness
     for_rim = (48 + 300 * plan.coherence**2 + 700 * plan.coherence**8) * strictness
-    count = 4 * math.ceil(max(16, math.hypot(for_blur, for_rim) * (2 + plan.ring_width) / 3) / 4)
+    count = 4 * math.ceil(max(fewest, math.hypot(for_blur, for_rim) * (2 + plan.ring_width) / 3) / 4)
     _refuse_past(count, MAX_SOURCE_WAVES, "source waves", "defocus, `coherence` and `tolerance`")
     return Source(count, plan.ring_width)
 
@@ -142,17 +156,21 @@ def _table(plan: Plan, strictness: float, points: int, images: int) -> Table | N
 
 
 def _stack(
-    plan: Plan, specimen: Body | IndexVolume, oversampling: int, depth_blur_um: float, strictness: float
+    plan: Plan,
+    specimen: Body | IndexVolume,
+    sides_um: list[float],
+    oversampling: int,
+    depth_blur_um: float,
+    strictness: float,
 ) -> Stack:
     # Light bends by up to the critical angle at a rim, and that must be resolved whatever the NA.
     refracted_per_um = math.sqrt(2 * WATER_INDEX * plan.index_contrast) * plan.waves_per_um
     if isinstance(specimen, Body):
         pitch_um = 1 / (2 * (plan.band_per_um + refracted_per_um) * strictness**0.5)
-        sides_um, depth_um = (plan.width_um, plan.width_um), plan.depth_um
+        depth_um = plan.depth_um
         spill_um = 0.7 * depth_blur_um  # A rounded body leaves the corners of its box free.
     else:
         pitch_um = specimen.pixel_um / oversampling
-        sides_um = [side * specimen.pixel_um for side in specimen.index.shape[1:]]
         depth_um = specimen.depth_um
         spill_um = 2 * depth_blur_um
     margin_um = (spill_um + 0.8 / plan.cutoff_per_um) * strictness**0.5

@@ -21,6 +21,13 @@ T = TypeVar("T")
 WATER_INDEX = 1.33
 
 
+def rung_above(need: float, rung: float) -> float:
+    """The next power of `rung`, with a quarter rung to spare so that a small change never passes it."""
+    if need < 0:
+        return -(rung ** math.floor(math.log(-need, rung) - 0.25))
+    return rung ** math.ceil(math.log(need, rung) + 0.25) if need else 0.0
+
+
 def _bound(default: float, rung: float, about: str, most: float = math.inf) -> Any:
     """An upper bound that grows in factors of `rung`, so that similar microscopes get the same plan."""
     return dataclasses.field(default=default, metadata={"rung": rung, "about": about, "most": most})
@@ -44,16 +51,20 @@ class Plan:
     depth_um: float = _bound(24.0, 1.3, "the specimen's depth")
     index_contrast: float = _bound(0.06, 1.5, "the specimen's index contrast")
     outside_um: float = _bound(0.0, 2.0, "how far the specimen's centre lies outside the field")
+    """Negative for a specimen that stays well inside, which then needs less padding."""
+
+    @classmethod
+    def tight(cls) -> Self:
+        """A plan with nothing to spare, for `planned_for` to raise to just what is needed."""
+        return cls(blur_um=0, opl_um=0, width_um=0, depth_um=0, index_contrast=0, outside_um=-math.inf)
 
     def covering(self, needs: Needs) -> Self:
         """This plan, with the bounds raised that plain values exceed. Traced needs are left to `guard`."""
         raised = {}
         for field in dataclasses.fields(self):
-            need = needs.get(field.name, 0.0)
+            need = needs.get(field.name, -math.inf)
             if not is_traced(need) and need > getattr(self, field.name):
-                rung = field.metadata["rung"]
-                # At least a quarter rung to spare, so that a small change never leaves the bounds.
-                raised[field.name] = min(rung ** math.ceil(math.log(need, rung) + 0.25), field.metadata["most"])
+                raised[field.name] = min(rung_above(need, field.metadata["rung"]), field.metadata["most"])
         return dataclasses.replace(self, **raised)
 
     def guard(self, result: T, needs: Needs) -> T:
@@ -99,7 +110,8 @@ def optical_needs(optics: Optics) -> Needs:
     }
 
 
-def specimen_needs(specimen: Specimen, optics: Optics, plan: Plan, pixel_um: float) -> Needs:
+def specimen_needs(specimen: Specimen, optics: Optics, plan: Plan, pixel_um: float, thin: bool) -> Needs:
+    """`thin` says that a thick specimen will be imaged as its projection."""
     xp = array_module(specimen)
     if isinstance(specimen, OplMap):
         opl_um = xp.asarray(specimen.opl_um)
@@ -110,16 +122,18 @@ def specimen_needs(specimen: Specimen, optics: Optics, plan: Plan, pixel_um: flo
         needs = {"steep_phase_per_um": steepest * (steepest > sampled)}
         return needs | ({"opl_um": xp.abs(opl_um).max()} if plan.relative_bandwidth else {})
 
+    width_um, depth_um, index_contrast = specimen.extent
+    needs = {"opl_um": depth_um * index_contrast if plan.relative_bandwidth else 0.0}
+    if thin:
+        return needs
     if not is_traced(optics, specimen.medium_index) and optics.coherence * optics.na >= specimen.medium_index:
         raise InputError("`coherence` · `na` exceeds `medium_index`: such light cannot enter the specimen")
-    width_um, depth_um, index_contrast = specimen.extent
-    needs = {
+    needs |= {
         "medium_ray_slope": _ray_slope(optics.na / specimen.medium_index),
         "depth_um": depth_um,
         "index_contrast": index_contrast,
-        "opl_um": depth_um * index_contrast if plan.relative_bandwidth else 0.0,
     }
-    if isinstance(specimen, Body):
+    if isinstance(specimen, Body) and not specimen.fills_field:
         outside_um = (abs(specimen.centre_um) - np.asarray(specimen.shape) * pixel_um / 2).max()
         needs |= {"width_um": width_um, "outside_um": outside_um}
     return needs

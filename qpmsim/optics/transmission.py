@@ -87,7 +87,7 @@ def cut(specimen: Body | IndexVolume, passes: int, layout: Layout, stack: Stack)
         centre_um = jnp.zeros(2)
     if passes == 2:
         # Unfolded at the mirror, on which the specimen rests, the path crosses it and then its mirror image.
-        z_um = slabs.z_um - specimen.extent.depth_um / 2
+        z_um = slabs.z_um - specimen.floor_um
         slabs = slabs.mapped(lambda maps: jnp.concatenate([maps, maps[::-1]]))
         slabs = slabs._replace(z_um=jnp.concatenate([z_um, -z_um[::-1]]))
     return slabs, centre_um + _first_sample_um(layout, origin, stack.pitch_um)
@@ -131,5 +131,7 @@ def through_slabs(
     spectrum, _ = jax.lax.scan(cross, jnp.zeros_like(step), slabs[:2])
     scattered = jnp.fft.ifft2(spectrum * propagator(-slabs.z_um[-1]))
     # Phase screens conserve |field|², but a real specimen conserves the flux along the axis.
-    flux = jnp.sqrt(cosine(0, 0) / cosine(*band.mesh()))
-    return scaled(band.analyse(scattered, (pitch_um, pitch_um), start_um), flux)
+    fy, fx = band.mesh()
+    flux = jnp.sqrt(cosine(0, 0) / cosine(fy, fx))
+    sampled = jnp.maximum(jnp.abs(fy), jnp.abs(fx)) < 0.5 / pitch_um  # Beyond it lie only aliases.
+    return scaled(band.analyse(scattered, (pitch_um, pitch_um), start_um), jnp.where(sampled, flux, 0))

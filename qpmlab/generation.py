@@ -1,0 +1,118 @@
+"""Writing a recipe's cells to a dataset."""
+
+import math
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from rich import progress
+from rich.console import Console
+
+from qpmlab.contact_sheet import SHEET, draw_contact_sheet
+from qpmlab.recipe import Recipe, load_recipe
+from qpmlab.resumable import resumable_folder
+from qpmlab.samples import SEED, Sampler
+from qpmsim import Dataset, InputError
+from qpmsim.files.datasets import CHUNK, IMAGES, MANIFEST, RECORD, WRITERS, write_record
+from qpmsim.files.images import VERSION
+from qpmsim.settings import Number, Text
+
+MAX_COUNT = 10**8
+MAX_FIELD_PIXELS = 1024**2
+_BLOCK_PIXELS = 2**21
+
+
+def generate(
+    recipe: str | Path | Recipe,
+    output: str | Path,
+    count: int,
+    *,
+    seed: int = 0,
+    format: str = "zarr",
+    fidelity: str | None = None,
+    overwrite: bool = False,
+) -> str:
+    """Write `count` cells, or finish an interrupted run with the same arguments. Returns a line that says so."""
+    output, count, seed = Path(output), int(Number(1, MAX_COUNT, whole=True)("count", count)), int(SEED("seed", seed))
+    Text(tuple(WRITERS))("format", format)
+    recipe = load_recipe(recipe, fidelity)
+    scope = recipe.scopes[0]
+    if math.prod(scope.field_shape) > MAX_FIELD_PIXELS:
+        raise InputError(
+            f"`field_shape` = {list(scope.field_shape)} is past the limit of {MAX_FIELD_PIXELS:,} pixels for one cell"
+        )
+    _check_output(output, overwrite)
+    sampler = Sampler(recipe)
+    record: dict[str, Any] = {
+        "format": format,
+        "count": count,
+        "seed": seed,
+        "fidelity": recipe.fidelity,
+        "pixel_um": scope.pixel_um,
+        "field_shape": scope.field_shape,
+        "frame_unit": "relative intensity" if scope.camera is None else "counts",
+        "parts": sampler.parts,
+        "recipe": recipe.table,
+    }
+    block = CHUNK * max(1, _BLOCK_PIXELS // CHUNK // math.prod(scope.field_shape))
+
+    with resumable_folder(output, record | {"qpmsim": VERSION}, overwrite) as work, ThreadPoolExecutor(1) as aside:
+        error = None if recipe.fidelity == "thick" else aside.submit(sampler.fidelity_error, seed)
+        writer, done = WRITERS[format](work.data, record), work.resume_at(CHUNK)
+        starts = range(done, count, block)
+        with _Progress(count, done) as shown:
+            blocks = sampler.stream(seed, (range(start, min(start + block, count)) for start in starts))
+            for start, batch in zip(starts, blocks, strict=True):
+                writer.write(start, {name: batch.pop(name) for name in IMAGES})
+                work.note(
+                    dict(zip(batch, row, strict=True))
+                    for row in zip(*(c.tolist() for c in batch.values()), strict=True)
+                )
+                shown.reach(min(start + block, count))
+        record |= {"columns": list(next(work.rows())), "fidelity_error": error and error.result()}
+        writer.finish(work.rows, record)
+        write_record(work.data, record)
+        draw_contact_sheet(Dataset(work.data)).savefig(work.data / SHEET, dpi=80)
+        _check_output(output, overwrite)
+
+    said = f"{output}: {count:,} synthetic cells at the {recipe.fidelity} fidelity"
+    if measured := record["fidelity_error"]:
+        said += f", {measured['frames']:.1%} from the thick model in the frames and {measured['opl_nm']:.1f} nm in OPL"
+    return said + (f"; resumed after {done:,}" if done else "")
+
+
+def _check_output(output: Path, overwrite: bool) -> None:
+    """Only a dataset is ever replaced, and only if nothing else has been put in it."""
+    if not output.exists() or (output.is_dir() and not any(output.iterdir())):
+        return
+    if not (output / RECORD).is_file():
+        raise InputError(f"{output}: already exists and is not a dataset; choose a new or empty folder")
+    if not overwrite:
+        raise InputError(f"{output}: already exists; pass --overwrite to replace it")
+    ours = {RECORD, MANIFEST, SHEET, "zarr.json", "mask", "part", "y", "x", *IMAGES, *Dataset(output).record["columns"]}
+    if others := sorted(path.name for path in output.iterdir() if path.name not in ours | {".DS_Store"}):
+        raise InputError(f"{output}: holds {others[0]}, which is not part of the dataset; move it first")
+
+
+class _Progress:
+    """A bar on a terminal; in a log, a line for each tenth."""
+
+    def __init__(self, count: int, done: int) -> None:
+        columns = progress.BarColumn(), progress.MofNCompleteColumn(), "cells", progress.TimeRemainingColumn()
+        self._bar = progress.Progress(*columns, console=Console(stderr=True), transient=True)
+        self._task, self._count, self._done = self._bar.add_task("", total=count, completed=done), count, done
+
+    def __enter__(self) -> "_Progress":
+        if self._bar.console.is_terminal:
+            self._bar.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._bar.console.is_terminal:
+            self._bar.stop()
+
+    def reach(self, done: int) -> None:
+        self._bar.update(self._task, completed=done)
+        if not self._bar.console.is_terminal and 10 * done // self._count > 10 * self._done // self._count:
+            self._bar.console.out(f"{done:,} of {self._count:,} cells")
+        self._done = done

@@ -1,0 +1,80 @@
+"""A folder that is built beside its place, survives a kill, and appears there whole."""
+
+import contextlib
+import json
+import os
+import shutil
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from qpmsim import InputError
+
+_LOCK = "qpmsim.lock"
+
+
+class Work:
+    """`data` becomes the output. Rows are noted once their files are written, so the notes say where to go on."""
+
+    def __init__(self, folder: Path) -> None:
+        self.data, self._notes = folder / "data", folder / "rows.jsonl"
+
+    def resume_at(self, multiple: int) -> int:
+        """Drop the notes after the last whole multiple of rows, and return how many are left."""
+        done = size = 0
+        with self._notes.open("a+b") as notes:
+            notes.seek(0)
+            for count, line in enumerate(iter(notes.readline, b""), 1):
+                if count % multiple == 0 and line.endswith(b"\n"):
+                    done, size = count, notes.tell()
+            notes.truncate(size)
+        return done
+
+    def note(self, rows: Iterable[Mapping[str, Any]]) -> None:
+        with self._notes.open("a", encoding="utf-8") as notes:
+            notes.writelines(json.dumps(row) + "\n" for row in rows)
+
+    def rows(self) -> Iterator[dict[str, Any]]:
+        with self._notes.open(encoding="utf-8") as notes:
+            yield from map(json.loads, notes)
+
+
+@contextlib.contextmanager
+def resumable_folder(output: Path, settings: Mapping[str, Any], overwrite: bool) -> Iterator[Work]:
+    """Work on with what an earlier run with these settings left. The caller has checked what `output` holds."""
+    output = output.resolve()
+    if os.path.ismount(output) or Path.cwd().is_relative_to(output):
+        raise InputError(f"{output}: this folder cannot be replaced; name a new one inside it")
+    folder = output.with_name(output.name + ".partial")
+    work, kept, text = Work(folder), folder / "settings.json", json.dumps(settings, sort_keys=True)
+    if folder.exists() and not (
+        folder.is_dir() and ((folder / _LOCK).exists() or kept.exists() or not any(folder.iterdir()))
+    ):
+        raise InputError(f"{folder}: is in the way of the unfinished output; move it")
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = filelock.FileLock(folder / _LOCK, blocking=False).acquire()
+    except filelock.Timeout:
+        raise InputError(f"{output}: another qpmsim is writing it") from None
+    with lock:
+        started = work.data.exists()
+        if not started or kept.read_text(encoding="utf-8") != text:
+            if started and any(work.rows()) and not overwrite:
+                raise InputError(
+                    f"{folder}: holds a run that was begun with other settings; "
+                    "repeat those to finish it, or pass --overwrite to start again"
+                )
+            for old in (work.data, folder / "old"):
+                shutil.rmtree(old, ignore_errors=True)
+            (folder / "rows.jsonl").write_bytes(b"")
+            kept.write_text(text, encoding="utf-8")
+            work.data.mkdir()
+        for stray in list(work.data.rglob("*.partial*")):  # Files that a kill caught half written.
+            stray.unlink()
+        yield work
+        if output.exists():
+            output.rename(folder / "old")
+        work.data.rename(output)
+    shutil.rmtree(folder)

@@ -1,0 +1,57 @@
+"""Running one function on many inputs, in the way that suits the device."""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+
+from qpmsim.tracing import array_module
+
+T = TypeVar("T")
+
+ACCELERATOR_BATCH = 64
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def group_alike(trees: Sequence[Any]) -> list[list[int]]:
+    """The indices of the trees that can be stacked together, and so share compiled code."""
+    groups: dict[Any, list[int]] = {}
+    for index, tree in enumerate(trees):
+        leaves, structure = jax.tree.flatten(tree)
+        groups.setdefault((structure, tuple(map(np.shape, leaves))), []).append(index)
+    return list(groups.values())
+
+
+def stacked(trees: Sequence[T], count: int = 0) -> T:
+    """One tree with a leading axis, padded to `count` with copies of the last."""
+    padded = [*trees, *[trees[-1]] * (count - len(trees))]
+    return jax.tree.map(lambda *leaves: array_module(leaves).stack(leaves), *padded)
+
+
+def batched(function: Callable[..., T], size: int = 1) -> Callable[..., T]:
+    """Compile `function` to map over the leading axis of its arguments, and return NumPy arrays.
+
+    An accelerator takes at least 64 inputs at once. A CPU is faster with one input at a time on each core, `size`
+    of them to a call. Either way one size is compiled, so a result does not depend on the batch that it is in.
+    """
+    if jax.default_backend() == "cpu":
+        workers, compiled = CORES, jax.jit(lambda piece: jax.lax.map(lambda one: function(*one), piece))
+    else:
+        workers, size = 2, max(size, ACCELERATOR_BATCH)
+        compiled = jax.jit(lambda piece: jax.vmap(function)(*piece))
+    pool = ThreadPoolExecutor(workers)
+
+    def run(*arguments: Any) -> T:
+        count = len(jax.tree.leaves(arguments)[0])
+
+        def of_piece(start: int) -> T:
+            taken = np.minimum(np.arange(start, start + size), count - 1)
+            results = compiled(jax.tree.map(lambda leaf: leaf[taken], arguments))
+            return jax.tree.map(lambda leaf: np.asarray(leaf)[: count - start], results)
+
+        return jax.tree.map(lambda *pieces: np.concatenate(pieces), *pool.map(of_piece, range(0, count, size)))
+
+    return run

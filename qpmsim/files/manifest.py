@@ -1,0 +1,85 @@
+"""CSV manifests that list maps with their labels, groups and masks."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path, PureWindowsPath
+from typing import Any, NamedTuple
+
+from qpmsim.errors import InputError, within
+
+_FORMULA = re.compile(r"^(?='*[=+\-@\t\r])")
+_ESCAPED = re.compile(r"^'(?='*[=+\-@\t\r])")
+
+
+class Entry(NamedTuple):
+    path: Path
+    label: str
+    group: str
+    mask: Path | None
+
+
+def read_manifest(path: str | Path) -> list[Entry]:
+    """The rows, with every file checked to exist. Labels stay text; a row without a group is its own."""
+    path = Path(path)
+    with within(path):
+        entries = []
+        for line, row in read_rows(path):
+            with within(f"line {line}"):
+                if not row.get("path"):
+                    raise InputError("`path` is empty")
+                image, mask = (_file(path.parent, row.get(column, "")) for column in ("path", "mask"))
+                assert image is not None
+                entries.append(Entry(image, row.get("label", ""), row.get("group") or row["path"], mask))
+        if not entries:
+            raise InputError("lists no images")
+        return entries
+
+
+def write_manifest(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> None:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe, which reading removes."""
+    with path.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.DictWriter(file, columns)
+        writer.writeheader()
+        for row in rows:
+            writer.writerow(
+                {name: _FORMULA.sub("'", cell) if isinstance(cell, str) else cell for name, cell in row.items()}
+            )
+
+
+def read_rows(path: Path) -> list[tuple[int, dict[str, str]]]:
+    """Rows with their line numbers. The header is the first row that some delimiter gives a `path` column."""
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError('not UTF-8 text; in a spreadsheet, save it as "CSV UTF-8"') from None
+    for delimiter in ",;\t|":
+        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+        try:
+            rows = [(reader.line_num, [_ESCAPED.sub("", cell.strip()) for cell in row]) for row in reader]
+        except csv.Error as error:
+            raise InputError(f"line {reader.line_num}: {error}") from None
+        for start, (_, cells) in enumerate(rows):
+            if "path" in (header := [cell.lower() for cell in cells]):
+                return _under(header, [(line, row) for line, row in rows[start + 1 :] if any(row) and row != cells])
+    raise InputError("it needs a header with a column named `path`")
+
+
+def _under(header: list[str], rows: list[tuple[int, list[str]]]) -> list[tuple[int, dict[str, str]]]:
+    for column in Entry._fields:
+        if header.count(column) > 1:
+            raise InputError(f"the column `{column}` appears twice")
+    for line, row in rows:
+        if any(row[len(header) :]):
+            raise InputError(f"line {line}: has more values than the header has columns")
+    return [(line, dict(zip(header, row, strict=False))) for line, row in rows]
+
+
+def _file(folder: Path, name: str) -> Path | None:
+    if not name:
+        return None
+    path = folder / PureWindowsPath(name).as_posix()
+    if not path.is_file():
+        raise InputError(f"{name}: no such file")
+    return path
