@@ -15,7 +15,7 @@ from jaxtyping import Array, Bool, Float
 from qpmsim import InputError
 from qpmsim.settings import MICROMETRES, Number, Text, Value, setting
 from qpmsim.specimens import FIELD_SHAPE, INDEX, Body, OplMap, Specimen
-from qpmsim.tracing import is_traced
+from qpmsim.tracing import fenced, is_traced
 from qpmsim.units import REFRACTIVE_INCREMENT_UM3_PER_PG
 
 Masks = dict[str, Bool[Array, "y x"]]
@@ -116,7 +116,6 @@ class Phantom(Body):
 
 @functools.partial(jax.jit, static_argnames="pixel_um")
 def _truth(phantom: Phantom, pixel_um: float) -> tuple[jax.Array, Masks, Value, Value]:
-    mesh_um = phantom.mesh_um(pixel_um)
+    masks = fenced(lambda y, x, body: body.masks(y, x, pixel_um), *phantom.mesh_um(pixel_um), phantom)
     volume_um3, optical_volume_um3 = phantom.amounts(pixel_um)
-    opl_um, masks = phantom.totals(*mesh_um, pixel_um)[0], phantom.masks(*mesh_um, pixel_um)
-    return opl_um, masks, optical_volume_um3 / REFRACTIVE_INCREMENT_UM3_PER_PG, volume_um3
+    return phantom.projected(pixel_um).opl_um, masks, optical_volume_um3 / REFRACTIVE_INCREMENT_UM3_PER_PG, volume_um3

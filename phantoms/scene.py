@@ -16,7 +16,7 @@ from qpmsim.batching import group_alike, stacked
 from qpmsim.optics.plan import rung_above
 from qpmsim.settings import MICROMETRES, Number, Value, setting
 from qpmsim.specimens import Extent
-from qpmsim.tracing import array_module, is_traced, recomputed
+from qpmsim.tracing import array_module, fenced, is_traced, recomputed
 
 
 class _Group(eqx.Module):
@@ -107,7 +107,7 @@ class _Packed(Phantom):
                 start = jnp.clip(middle - np.array(window) // 2, 0, shape - window)
                 y = jax.lax.dynamic_slice_in_dim(y_um, start[0], window[0], -2) - member.centre_um[0]
                 x = jax.lax.dynamic_slice_in_dim(x_um, start[1], window[1], -1) - member.centre_um[1]
-                return of_member(member, number, y, x), start
+                return fenced(lambda y, x, *whose: of_member(*whose, y, x), y, x, member, number), start
 
             def paint(canvases: dict[str, jax.Array], item: Any, patches: Any = patches) -> tuple[Any, None]:
                 images, start = recomputed(patches)(*item)

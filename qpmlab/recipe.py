@@ -52,7 +52,7 @@ class Recipe:
         with within("in [microscope]"):
             self._microscope = _microscope_table(_table(table, "microscope"), folder)
             self._optics = Varied(self._microscope | {"fidelity": self.fidelity})
-            self.scopes = [microscope_from_table(extreme) for extreme in self._optics.extremes()]
+            self.scopes = [_tightly_planned(extreme) for extreme in self._optics.extremes()]
             if len(group_alike([scope.replace(plan=_WIDEST) for scope in self.scopes])) > 1:
                 raise InputError("`pixel_um` and `tolerance` fix array sizes, so they cannot vary")
         with within("in [reconstruction]"):
@@ -81,13 +81,13 @@ class Recipe:
         return Strain(population.replace(label=label, shape=list(self.scopes[0].field_shape)), name, share)
 
     @property
+    def strains(self) -> list[Strain]:
+        return [strain for strains in self.classes.values() for strain in strains]
+
+    @property
     def table(self) -> dict[str, Any]:
         """The whole recipe, with the presets and populations that it names written out."""
-        cells = [
-            {"name": strain.name, "share": strain.share, **strain.population.table}
-            for strains in self.classes.values()
-            for strain in strains
-        ]
+        cells = [{"name": strain.name, "share": strain.share, **strain.population.table} for strain in self.strains]
         settings = {"microscope": self._microscope, "reconstruction": self.reconstruction, "cells": cells}
         table = {"fidelity": self.fidelity, "time_points": self.time_points, **settings}
         return jax.tree.map(lambda leaf: np.asarray(leaf).tolist(), table)
@@ -112,7 +112,7 @@ class Recipe:
         ends = np.cumsum([strain.share for strain in strains])
         strain = strains[np.searchsorted(ends, shares["strain"] * ends[-1])]
         moment = {"time_min": (time_point + shares["clock"]) / self.time_points} if self.time_points > 1 else {}
-        scope = microscope_from_table(self._optics.at(shares)) if self.varying else self.scopes[0]
+        scope = _tightly_planned(self._optics.at(shares)) if self.varying else self.scopes[0]
         phantom = strain.population.sample(cell_key, **moment)
         return Draw(phantom, scope, noise_key, strain.name, group, self._optics.values_at(shares))
 
@@ -124,6 +124,10 @@ _WIDEST = Plan(**dict.fromkeys(vars(Plan()), np.inf))
 def _keys(seed: jax.Array, group: jax.Array, time_point: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
     cell_key, optics_key, noise_key = jax.random.split(jax.random.fold_in(jax.random.key(seed), group), 3)
     return cell_key, optics_key, jax.random.key_data(jax.random.fold_in(noise_key, time_point))
+
+
+def _tightly_planned(table: Mapping[str, Any]) -> Microscope:
+    return microscope_from_table(table).replace(plan=Plan.tight())
 
 
 def _table(parent: Mapping[str, Any], name: str, default: Any = None) -> Mapping[str, Any]:

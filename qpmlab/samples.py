@@ -1,7 +1,9 @@
 """From a recipe's draws to frames, reconstructions and truth."""
 
 import collections
+import functools
 import itertools
+import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -13,6 +15,7 @@ import numpy as np
 import qpmsim
 import recon
 from phantoms import Phantom
+from qpmlab.planning import Planner
 from qpmlab.recipe import Draw, Recipe, load_recipe
 from qpmsim.batching import group_alike, stacked
 from qpmsim.errors import within
@@ -21,40 +24,29 @@ from qpmsim.settings import Number
 Batch = dict[str, np.ndarray]
 
 SEED = Number(0, 2**32 - 1, whole=True)
-_PLANNING_DRAWS = 48
 _PROBES = 4
 
 
 class Sampler:
-    """Row i of a seed is the same whatever else is asked for, because its plan depends on nothing else."""
+    """Makes any rows of a recipe. Row i of a seed is the same whatever else is asked for."""
 
     def __init__(self, recipe: Recipe) -> None:
-        self.recipe, self.scope = recipe, recipe.scopes[0].replace(plan=qpmsim.Plan.tight())
-        self._recorders: dict[qpmsim.Plan, Callable[..., np.ndarray]] = {}
+        self.recipe, self.scope, self._planner = recipe, recipe.scopes[0], Planner(recipe)
+        self._recorders: dict[tuple[qpmsim.Plan, str], Callable[..., np.ndarray]] = {}
         self._truth, self._solve = qpmsim.batched(self._truth_of), qpmsim.batched(self._solution_of)
-        self._stages = ThreadPoolExecutor(8)  # Their first calls compile, which overlaps on threads.
 
-        phantoms = [
-            each for strains in recipe.classes.values() for strain in strains for each in strain.population.extremes
-        ]
+        phantoms = [phantom for strain in recipe.strains for phantom in strain.population.extremes]
         self.parts = list(dict.fromkeys(["cell", *(part for each in phantoms for part in self._parts(each))]))
         self._parameters = list(dict.fromkeys(name for each in phantoms for name in _numbers(each.to_table())))
-        with within("in [reconstruction]"):
-            jax.eval_shape(self._solution_of, self._blank_frames(), self._changes(self.scope))
-
-        # Each class gets the plan for its usual cells. A rare larger one compiles another.
-        self.plans = dict.fromkeys(recipe.classes, self.scope.plan)
-        for index in range(_PLANNING_DRAWS * len(recipe.classes)):
-            draw = recipe.draw(0, index)
-            self.plans[draw.phantom.label] = self._plan(draw)
+        blank = jax.ShapeDtypeStruct((self.scope.frame_count, *self.scope.field_shape), np.float32)
+        with within("in [reconstruction]"):  # Its mistakes show before any work is done.
+            jax.eval_shape(self._solution_of, blank, self._changes(self.scope))
 
     def batch(self, seed: int, indices: Iterable[int]) -> Batch:
         draws = [self.recipe.draw(seed, index) for index in indices]
-        phantoms = [draw.phantom.compilable for draw in draws]
-        truth = self._stages.submit(
-            _by_group, phantoms, lambda chosen: self._truth(stacked([phantoms[i] for i in chosen]))
-        )
-        return self._measured(draws) | truth.result() | self._described(draws)
+        with ThreadPoolExecutor(1) as aside:  # First calls compile, which overlaps on threads.
+            truth = aside.submit(_by_group, [(self._truth, draw.phantom.compilable) for draw in draws])
+            return self._measured(draws, map(self._planner.plan, draws)) | truth.result() | self._described(draws)
 
     def stream(self, seed: int, batches: Iterable[Iterable[int]]) -> Iterator[Batch]:
         """Two batches are made ahead, so that drawing and writing leave no core idle."""
@@ -76,11 +68,9 @@ class Sampler:
         # Rows of each class in turn, spread over the time points.
         rows = [(cell // classes * times + cell * times // cells) * classes + cell % classes for cell in range(cells)]
         draws = [self.recipe.draw(seed, row) for row in rows]
-        thick = self.scope.replace(fidelity="thick")
-        for draw in draws:
-            thick = thick.planned_for(draw.phantom, **self._changes(draw.scope))
-        full = self._solved(self._record(self._recorder(thick), draws), draws)
-        ours = self._measured(draws)
+        plans = [self._planner.plan(draw) for draw in draws]
+        full = self._measured(draws, [functools.reduce(operator.or_, plans)] * cells, "thick")
+        ours = self._measured(draws, plans)
         contrast = full["frames"] - np.median(full["frames"], axis=(-2, -1), keepdims=True)
         return {
             "cells": cells,
@@ -88,37 +78,25 @@ class Sampler:
             "opl_nm": float(1e3 * np.sqrt(np.nanmean((ours["opl_um"] - full["opl_um"]) ** 2))),
         }
 
-    def _measured(self, draws: list[Draw]) -> Batch:
-        plans = [self._plan(draw) for draw in draws]
-        for plan in set(plans) - set(self._recorders):
-            self._recorders.setdefault(plan, self._recorder(self.scope.replace(plan=plan)))
-
-        def record(chosen: list[int]) -> np.ndarray:
-            return self._record(self._recorders[plans[chosen[0]]], [draws[index] for index in chosen])
-
-        kinds = [(draw.phantom.compilable, {repr(plan): None}) for draw, plan in zip(draws, plans, strict=True)]
-        return self._solved(_by_group(kinds, record, self._stages.map), draws)
-
-    def _plan(self, draw: Draw) -> qpmsim.Plan:
-        return draw.scope.replace(plan=self.plans[draw.phantom.label]).planned_for(draw.phantom).plan
+    def _measured(self, draws: list[Draw], plans: Iterable[qpmsim.Plan], fidelity: str | None = None) -> Batch:
+        recorders = [self._recorder(plan, fidelity or self.recipe.fidelity) for plan in plans]
+        changes = [self._changes(draw.scope) for draw in draws]
+        inputs = [draw.phantom.compilable for draw in draws], changes, [np.asarray(draw.key) for draw in draws]
+        frames = _by_group(list(zip(recorders, *inputs, strict=True)))
+        return {"frames": frames} | self._solve(frames, stacked(changes))
 
     def _changes(self, scope: qpmsim.Microscope) -> dict[str, Any]:
         """Only what varies is traced, so that all else is built once."""
         return {name: getattr(scope, name) for name in self.recipe.varying}
 
-    def _recorder(self, scope: qpmsim.Microscope) -> Callable[..., np.ndarray]:
+    def _recorder(self, plan: qpmsim.Plan, fidelity: str) -> Callable[..., np.ndarray]:
         def record(phantom: Phantom, changes: dict[str, Any], key: jax.Array) -> jax.Array:
-            frames = scope.replace(**changes).record(phantom, jax.random.wrap_key_data(key))
+            scope = self.scope.replace(**changes, plan=plan, fidelity=fidelity)
+            frames = scope.record(phantom, jax.random.wrap_key_data(key))
             return frames.astype(np.uint16) if scope.camera and scope.camera.bit_depth else frames
 
-        return qpmsim.batched(record)
-
-    def _record(self, recorder: Callable[..., np.ndarray], draws: list[Draw]) -> np.ndarray:
-        inputs = [(draw.phantom.compilable, self._changes(draw.scope), np.asarray(draw.key)) for draw in draws]
-        return _by_group(inputs, lambda chosen: recorder(*stacked([inputs[index] for index in chosen])))
-
-    def _solved(self, frames: np.ndarray, draws: list[Draw]) -> Batch:
-        return {"frames": frames} | self._solve(frames, stacked([self._changes(draw.scope) for draw in draws]))
+        known = self._recorders.get((plan, fidelity))
+        return known or self._recorders.setdefault((plan, fidelity), qpmsim.batched(record))
 
     def _solution_of(self, frames: jax.Array, changes: dict[str, Any]) -> dict[str, jax.Array]:
         scope = self.scope.replace(**changes)
@@ -150,9 +128,6 @@ class Sampler:
     def _parts(self, phantom: Phantom) -> Iterable[str]:
         return jax.eval_shape(lambda each: each.truth(self.scope.pixel_um).masks, phantom.compilable)
 
-    def _blank_frames(self) -> jax.ShapeDtypeStruct:
-        return jax.ShapeDtypeStruct((self.scope.frame_count, *self.scope.field_shape), np.float32)
-
 
 def _numbers(table: dict[str, Any]) -> dict[str, float]:
     """The numbers in a nested table, by their paths. The field's shape is not one of a phantom's."""
@@ -161,11 +136,16 @@ def _numbers(table: dict[str, Any]) -> dict[str, float]:
     return {name: leaf for name, leaf in named if not isinstance(leaf, str) and not name.startswith("shape.")}
 
 
-def _by_group(trees: Sequence[Any], compute: Callable[[list[int]], Any], mapping: Callable[..., Any] = map) -> Any:
-    """Compute for each group of trees that are alike, and return the rows in their first order."""
-    groups = group_alike(trees)
+def _by_group(calls: Sequence[tuple[Any, ...]]) -> Any:
+    """The rows that `(batched function, *arguments)` calls give, in order. Those that are alike are made together."""
+    groups = group_alike([({id(function): None}, arguments) for function, *arguments in calls])
+
+    def of_group(chosen: list[int]) -> Any:
+        return calls[chosen[0]][0](*stacked([calls[index][1:] for index in chosen]))
+
     order = np.argsort(np.concatenate(groups))
-    return jax.tree.map(lambda *pieces: np.concatenate(pieces)[order], *mapping(compute, groups))
+    with ThreadPoolExecutor(4) as pool:
+        return jax.tree.map(lambda *pieces: np.concatenate(pieces)[order], *pool.map(of_group, groups))
 
 
 def batches(recipe: str | Path | Recipe, size: int, *, seed: int = 0, fidelity: str | None = None) -> Iterator[Batch]:

@@ -1,5 +1,6 @@
 """A camera that counts electrons."""
 
+import functools
 import math
 
 import jax
@@ -8,7 +9,7 @@ from jax.scipy.special import ndtr
 
 from qpmsim.errors import InputError
 from qpmsim.settings import Number, Settings, Value, setting
-from qpmsim.tracing import is_traced, zeros_unless
+from qpmsim.tracing import is_plainly_zero, is_traced, zeros_unless
 
 EXACT_BELOW_E = 8.0
 _EXACT_TERMS = 30
@@ -43,16 +44,17 @@ class Camera(Settings):
 
     def expose(self, light: jax.Array, key: jax.Array) -> jax.Array:
         """Noisy counts, as floats. Gradients pass through the noise and the rounding, and stop at saturation."""
-        return _expose(self, light, key)
+        # Inside a trace, where the choice costs no second compilation, read noise of zero is not drawn.
+        return _expose(self, light, key, is_traced(light) and is_plainly_zero(self.read_noise_e))
 
 
-@jax.jit
-def _expose(camera: Camera, light: jax.Array, key: jax.Array) -> jax.Array:
-    shot, read = jax.random.normal(key, (2, *light.shape))
-    electrons = poisson(camera.photons * jnp.maximum(light, 0), shot)
+@functools.partial(jax.jit, static_argnames="silent")
+def _expose(camera: Camera, light: jax.Array, key: jax.Array, silent: bool) -> jax.Array:
+    normals = jax.random.normal(key, (1 if silent else 2, *light.shape))
+    electrons = poisson(camera.photons * jnp.maximum(light, 0), normals[0])
     if camera.full_well_e is not None:
         electrons = jnp.minimum(electrons, camera.full_well_e)
-    electrons += camera.read_noise_e * read
+    electrons += camera.read_noise_e * normals[-1]
     counts = electrons / camera.gain_e_per_count + camera.offset_counts
     if camera.bit_depth is None:
         return counts

@@ -8,7 +8,7 @@ from jaxtyping import Array, Float
 
 from qpmsim.fastmath import phasor, scaled
 from qpmsim.optics.fourier import Shape, fast_length
-from qpmsim.settings import MICROMETRES, Number, Settings, Value, setting
+from qpmsim.settings import MICROMETRES, Number, Settings, Value, parse_flag, setting
 from qpmsim.specimens import centred_mesh_um
 
 _SHARE = "it is a fraction: 2 % is 0.02"
@@ -22,11 +22,12 @@ class Wobble(NamedTuple):
     shift: Float[Array, "frame 2"]
     lamp: Float[Array, " frame"]
     step: Float[Array, " frame"]
+    pattern_key: jax.Array
 
     @classmethod
     def draw(cls, frames: int, key: jax.Array) -> Self:
         normal = jax.random.normal(key, (frames, 4))
-        return cls(normal[:, :2], normal[:, 2], normal[:, 3])
+        return cls(normal[:, :2], normal[:, 2], normal[:, 3], jax.random.fold_in(key, 1))
 
 
 class Flaws(Settings):
@@ -66,24 +67,27 @@ class InterferometerFlaws(Flaws):
     phase_noise_grain_um: Value = setting(Number(0, 100, MICROMETRES), 0.5)
     """The standard deviation of the Gaussian that smooths that pattern."""
     pattern_seed: int = setting(Number(0, 2**31 - 1, whole=True), 0, static=True)
-    """The pattern belongs to the instrument, so it does not change with a recording's key."""
+    fixed_pattern: bool = setting(parse_flag, True, static=True)
+    """The pattern belongs to the instrument. Without this each recording has its own, as crops of a field do."""
 
     def steps_deg(self, nominal_deg: jax.Array, wobble: Wobble) -> jax.Array:
         return nominal_deg * (1 + self.step_error) + self.step_jitter_deg * wobble.step
 
-    def reference(self, shape: Shape, pixel_um: float, wavelength_um: Value, aperture_um: Value) -> jax.Array:
+    def reference(
+        self, shape: Shape, pixel_um: float, wavelength_um: Value, aperture_um: Value, wobble: Wobble
+    ) -> jax.Array:
         """The factor on the fringe term. Fringes that are fine beside a pixel's aperture lose contrast."""
         y_um, x_um = centred_mesh_um(shape, pixel_um)
         curvature, tilt = self.curvature_per_mm / 1000, self.tilt_mrad / 1000
         path_um = curvature * (y_um**2 + x_um**2) / 2 + tilt[0] * y_um + tilt[1] * x_um
-        path_um += 2 * self.phase_noise_um * self._pattern(shape, pixel_um)
+        path_um += 2 * self.phase_noise_um * self._pattern(shape, pixel_um, wobble)
         kept_y, kept_x = (
             jnp.sinc((curvature * along_um + tilt[axis]) * aperture_um / wavelength_um)
             for axis, along_um in enumerate((y_um, x_um))
         )
         return scaled(phasor(path_um / wavelength_um), kept_y * kept_x)
 
-    def _pattern(self, shape: Shape, pixel_um: float) -> jax.Array:
+    def _pattern(self, shape: Shape, pixel_um: float, wobble: Wobble) -> jax.Array:
         """Smooth noise of unit variance."""
         grid = fast_length(shape[0]), fast_length(shape[1])
         blur_y, blur_x = (
@@ -91,5 +95,5 @@ class InterferometerFlaws(Flaws):
             for length in grid
         )
         blur = blur_y[:, None] * blur_x[None, : grid[1] // 2 + 1] / jnp.sqrt(jnp.mean(blur_y**2) * jnp.mean(blur_x**2))
-        white = jax.random.normal(jax.random.key(self.pattern_seed), grid)
+        white = jax.random.normal(jax.random.key(self.pattern_seed) if self.fixed_pattern else wobble.pattern_key, grid)
         return jnp.fft.irfft2(scaled(jnp.fft.rfft2(white), blur), grid)[: shape[0], : shape[1]]

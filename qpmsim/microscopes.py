@@ -23,7 +23,7 @@ from qpmsim.optics.render import Light, Sampling, render
 from qpmsim.optics.zernike import parse_aberrations
 from qpmsim.settings import MICROMETRES, Number, Settings, Text, Value, setting
 from qpmsim.specimens import FIELD_SHAPE, INDEX, Body, OplMap, Specimen
-from qpmsim.tracing import array_module, is_traced
+from qpmsim.tracing import array_module, is_plainly_zero, is_traced
 from qpmsim.units import PIXEL_UM, WAVELENGTH_UM
 
 Frames = Float[Array, "frame y x"]
@@ -94,7 +94,9 @@ class Microscope(Settings):
         """What the instrument delivers: frames with its flaws, in its camera's counts if it has one."""
         # Compiled in parts, so that another kind of specimen recompiles only the optics.
         sampling, wobble, camera_key = _chance(self, key)
-        frames = _on_sensor(self, self._run(_sampled, specimen, sampling), wobble, sampling.aperture_um)
+        at_points = self.flaws is None and (self.camera is None or is_plainly_zero(self.camera.aperture))
+        light = self._run(_sampled, specimen, None if at_points and is_traced(sampling) else sampling)
+        frames = _on_sensor(self, light, wobble, sampling.aperture_um)
         return frames if self.camera is None else self.camera.expose(frames, camera_key)
 
     def field(self, specimen: Specimen) -> Complex[Array, "plane y x"]:
@@ -103,7 +105,7 @@ class Microscope(Settings):
 
     def planned_for(self, specimen: Specimen | None = None, **extremes: Any) -> Self:
         """This microscope, with a plan that also covers the specimen and the given values of settings."""
-        plan = self.replace(**extremes).plan
+        plan = self.replace(**extremes).plan if extremes else self.plan
         if specimen is not None:
             plan = plan.covering(self._specimen_needs(self._framed(specimen), plan))
         return self.replace(plan=plan)
@@ -142,7 +144,7 @@ class Microscope(Settings):
     def _specimen_needs(self, specimen: Specimen, plan: Plan) -> Needs:
         return specimen_needs(specimen, self.optics, plan, self.pixel_um, self.fidelity == "thin")
 
-    def _run(self, compute: Callable[..., T], specimen: Specimen, *extra: Sampling) -> T:
+    def _run(self, compute: Callable[..., T], specimen: Specimen, *extra: Sampling | None) -> T:
         specimen, optics, needs = self._framed(specimen), self.optics, self._needs()
         plan = self.plan.covering(needs)
         needs |= self._specimen_needs(specimen, plan)
@@ -218,7 +220,7 @@ class PhaseShifting(Microscope):
     def _flawed(self, light: Light, lamp: Value, aperture_um: Value, wobble: Wobble) -> Frames:
         if self.flaws is None:
             return self._ideal(light)
-        reference = self.flaws.reference(light.field.shape[1:], self.pixel_um, self.wavelength_um, aperture_um)
+        reference = self.flaws.reference(light.field.shape[1:], self.pixel_um, self.wavelength_um, aperture_um, wobble)
         light = light._replace(field=light.field * reference[None])
         return lamp * self._interferograms(light, self.flaws.steps_deg(self.steps_deg, wobble))
 
@@ -239,7 +241,7 @@ def _image(scope: Microscope, specimen: Specimen, layout: Layout, tables: modes.
 
 @_compiled
 def _sampled(
-    scope: Microscope, specimen: Specimen, layout: Layout, tables: modes.Modes | None, sampling: Sampling
+    scope: Microscope, specimen: Specimen, layout: Layout, tables: modes.Modes | None, sampling: Sampling | None
 ) -> Light:
     return scope._render(specimen, layout, tables, sampling)
 

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from qpmsim.fastmath import phasor, scaled, sinc
+from qpmsim.fastmath import scaled, sinc
 from qpmsim.settings import Value
 from qpmsim.tracing import sum_over
 
@@ -13,8 +13,8 @@ _LOBES = 4
 
 def turned(y: jax.Array, x: jax.Array, angle_deg: Value) -> tuple[jax.Array, jax.Array]:
     """Points turned about the origin, from +x toward +y."""
-    turn = phasor(angle_deg / 360)
-    return y * turn.real + x * turn.imag, x * turn.real - y * turn.imag
+    cos, sin = jnp.cos(jnp.radians(angle_deg)), jnp.sin(jnp.radians(angle_deg))
+    return y * cos + x * sin, x * cos - y * sin
 
 
 def blurred(image: Float[Array, "y x"], variance_px2: Value) -> jax.Array:

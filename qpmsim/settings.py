@@ -83,6 +83,12 @@ class Text:
         return value
 
 
+def parse_flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise InputError(f"`{name}` must be true or false, not {value!r}")
+    return bool(value)
+
+
 def setting(parse: Parser, default: Any = dataclasses.MISSING, **options: Any) -> Any:
     """Declare a field of `Settings`. A static one fixes array shapes, so it cannot be traced."""
     return eqx.field(default=default, metadata={"parse": parse}, **options)

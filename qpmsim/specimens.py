@@ -13,7 +13,7 @@ from jaxtyping import Array, Float
 
 from qpmsim.errors import InputError
 from qpmsim.settings import MICROMETRES, Number, Settings, Value, setting
-from qpmsim.tracing import array_module
+from qpmsim.tracing import array_module, fenced
 from qpmsim.units import PIXEL_UM
 
 MAX_SIDE_PX = 16384
@@ -98,7 +98,13 @@ class Body(Settings):
 
     def slabs(self, count: int, y_um: jax.Array, x_um: jax.Array, pitch_um: float) -> Slabs:
         faces_um = self.floor_um + jnp.linspace(-1, 0, count + 1) * self.extent.depth_um
-        running = self.integrals(faces_um[:, None, None], y_um[None], x_um[None], pitch_um)
+        running = fenced(
+            lambda z, y, x, body: body.integrals(z[:, None, None], y[None], x[None], pitch_um),
+            faces_um,
+            y_um,
+            x_um,
+            self,
+        )
         opl_um, optical_depth = jax.tree.map(lambda total: jnp.diff(total, axis=0), running)
         return Slabs(opl_um, optical_depth, (faces_um[1:] + faces_um[:-1]) / 2)
 
@@ -118,7 +124,7 @@ class Body(Settings):
 
     @functools.partial(jax.jit, static_argnames="pixel_um")
     def _projection(self, pixel_um: float) -> tuple[jax.Array, jax.Array | None]:
-        return self.totals(*self.mesh_um(pixel_um), pixel_um)
+        return fenced(lambda y, x, body: body.totals(y, x, pixel_um), *self.mesh_um(pixel_um), self)
 
 
 class IndexVolume(Settings):

@@ -1,7 +1,7 @@
 """Helpers for code that runs both on plain values and under `jit`, `vmap` and `grad`."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import equinox.internal as eqxi
 import jax
@@ -9,9 +9,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax.core import Tracer
 
+T = TypeVar("T")
+
 
 def is_traced(*trees: object) -> bool:
     return any(isinstance(leaf, Tracer) for leaf in jax.tree.leaves(trees))
+
+
+def is_plainly_zero(value: Any) -> bool:
+    return not is_traced(value) and not np.any(value)
 
 
 def array_module(*trees: object) -> Any:
@@ -25,6 +31,24 @@ def zeros_unless(needed: jax.Array, compute: Callable[[], jax.Array], like: jax.
     Under `vmap` it runs for the whole batch if any member needs it, so it must be harmless to the others.
     """
     return jax.lax.cond(eqxi.unvmap_any(needed), compute, lambda: jnp.zeros_like(like))
+
+
+def fenced(compute: Callable[..., T], *operands: Any) -> T:
+    """`compute(*operands)`, kept apart from the code around it by a branch that is always taken.
+
+    On a CPU, XLA would fuse a loop's indexing into it and its stencils onto it, which stops it vectorising
+    and repeats it. `optimization_barrier` does not prevent that.
+    """
+    if jax.default_backend() != "cpu":
+        return compute(*operands)
+    compute = jax.jit(compute)  # Traced once for both uses.
+    shapes = jax.eval_shape(compute, *operands)
+    first = jnp.ravel(jax.tree.leaves(operands)[0])[0]
+    return jax.lax.cond(
+        eqxi.unvmap_any(first != jnp.inf),
+        lambda: compute(*operands),
+        lambda: jax.tree.map(jnp.zeros_like, shapes),
+    )
 
 
 def recomputed(step: Callable[..., Any]) -> Callable[..., Any]:

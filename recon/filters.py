@@ -31,7 +31,7 @@ def dilate(mask: jax.Array, radius: int) -> jax.Array:
     return _over_square(mask, radius, jax.lax.max)
 
 
-def typical(image: jax.Array, quantile: float) -> jax.Array:
+def typical(image: jax.Array, quantile: float, samples: int = 10_000) -> jax.Array:
     """A quantile from a sparse grid of pixels, since sorting them all would dominate the time."""
-    stride = max(1, int((image.size / 10_000) ** 0.5))
+    stride = max(1, int((image.size / samples) ** 0.5))
     return jnp.nanquantile(jax.lax.stop_gradient(image[::stride, ::stride]), quantile)

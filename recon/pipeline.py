@@ -80,12 +80,12 @@ def in_focus_intensity(frames: Value, scope: Microscope) -> Float[Array, "y x"]:
     frames = _light(frames, scope, "frames", scope.frame_count)
     if isinstance(scope, PhaseShifting):
         both_arms = fringe_mean(frames, scope.steps_deg)
-        return 2 * both_arms / typical(both_arms, 0.5) - 1
+        return 2 * both_arms / typical(both_arms, 0.5, 1000) - 1
     assert isinstance(scope, ThroughFocus)
     order = jnp.argsort(scope.defocus_um)
     shares = jax.vmap(lambda one: jnp.interp(0.0, jnp.sort(scope.defocus_um), one[order]))(jnp.eye(len(frames)))
     image = jnp.tensordot(shares, frames, 1, precision="highest")
-    return image / typical(image, 0.5)
+    return image / typical(image, 0.5, 1000)
 
 
 def _light(frames: Value, scope: Microscope, name: str, count: int) -> jax.Array:

@@ -27,7 +27,7 @@ def unwrap(wrapped: Float[Array, "y x"]) -> Float[Array, "y x"]:
         phase,
     )
     turns = jnp.where(tangled, guided, direct)
-    turns -= jnp.nan_to_num(jnp.round(typical(phase / (2 * jnp.pi) + turns, 0.5)))
+    turns -= jnp.nan_to_num(jnp.round(typical(phase / (2 * jnp.pi) + turns, 0.5, 1000)))
     return wrapped + 2 * jnp.pi * turns
 
 

@@ -167,6 +167,7 @@ def _stack(
     refracted_per_um = math.sqrt(2 * WATER_INDEX * plan.index_contrast) * plan.waves_per_um
     if isinstance(specimen, Body):
         pitch_um = 1 / (2 * (plan.band_per_um + refracted_per_um) * strictness**0.5)
+        pitch_um = min(pitch_um, 1 / (2.6 * plan.cutoff_per_um))  # However loose the tolerance, the pupil must fit.
         depth_um = plan.depth_um
         spill_um = 0.7 * depth_blur_um  # A rounded body leaves the corners of its box free.
     else:

@@ -67,6 +67,10 @@ class Plan:
                 raised[field.name] = min(rung_above(need, field.metadata["rung"]), field.metadata["most"])
         return dataclasses.replace(self, **raised)
 
+    def __or__(self, other: Self) -> Self:
+        """The least plan that holds both."""
+        return type(self)(**{name: max(bound, getattr(other, name)) for name, bound in vars(self).items()})
+
     def guard(self, result: T, needs: Needs) -> T:
         """`result`, made to raise when it is computed if a traced value exceeds its bound."""
         traced = [field for field in dataclasses.fields(self) if is_traced(needs.get(field.name))]
