@@ -20,10 +20,14 @@ from qpmsim.tracing import array_module
 LAMELLA = 0.08
 """The height of a fully spread cell's thin margin, as a share of its body's."""
 
-_HALF_CHORDS, _WEIGHTS = np.polynomial.legendre.leggauss(12)
-_HALF_CHORDS = (_HALF_CHORDS + 1) / 2
-_RADII_SQUARE, _VOLUME_SHARES = 1 - _HALF_CHORDS**2, 1.5 * _WEIGHTS * _HALF_CHORDS**2
-_AROUND = np.exp(2j * np.pi / 32 * np.outer(np.arange(HARMONICS), np.arange(32)))
+_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(12)
+_ANGLES = 2 * np.pi / 32 * np.outer(np.arange(HARMONICS), np.arange(32))
+
+
+def _shells() -> tuple[np.ndarray, np.ndarray]:
+    """The squared radii of a ball's cylindrical shells, and their shares of its volume."""
+    half_chords = (_NODES + 1) / 2
+    return 1 - half_chords**2, 1.5 * _WEIGHTS * half_chords**2
 
 
 def taper(spread: Value) -> Value:
@@ -38,8 +42,8 @@ def _drop(spread: Value, radius_square: Value) -> Value:
 
 def fullness(spread: Value, furrow: Value = 0.0) -> Value:
     """A cell's volume over that of the ellipsoid with its footprint and height, or with each daughter's."""
-    parted = array_module(furrow).minimum(furrow, 1)
-    return (1 - (_VOLUME_SHARES * _drop(spread, _RADII_SQUARE)).sum()) * (2 + 3 * parted - parted**3) / 2
+    parted, (radii_square, shares) = array_module(furrow).minimum(furrow, 1), _shells()
+    return (1 - (shares * _drop(spread, radii_square)).sum()) * (2 + 3 * parted - parted**3) / 2
 
 
 class Membrane(NamedTuple):
@@ -56,16 +60,18 @@ class Membrane(NamedTuple):
         """The chord, its unit of length, and the z of its middle, which sinks as the cell flattens on the slide."""
         x_um, flattened = self.folded(x_um), smoothstep(self.spread / 0.3)
         chord, (half_um, across_um, along_um) = self.lump.chord(y_um, x_um, pitch_um), self.lump.radii_um
-        area = mean_square(self.lump.outline)
+        area, (radii_square, shares) = mean_square(self.lump.outline), _shells()
 
         def drop(ruffled_square: Value, plain_square: Value) -> jax.Array:
             """The body of a spread cell is smooth: only its margin follows the outline."""
             return _drop(self.spread, ruffled_square + 0.9 * flattened * (plain_square / area - ruffled_square))
 
         # That smoothing takes a little volume, which a thicker margin gives back.
-        rim_square = jnp.tensordot(self.lump.outline, np.stack([_AROUND.real, _AROUND.imag]), precision="highest") ** 2
-        dropped = drop(_RADII_SQUARE[:, None], _RADII_SQUARE[:, None] * rim_square[None]) * rim_square[None] / area
-        planned, smoothed = 1 - fullness(self.spread), (_VOLUME_SHARES * dropped.mean(axis=1)).sum()
+        rim_square = (
+            jnp.tensordot(self.lump.outline, np.stack([np.cos(_ANGLES), np.sin(_ANGLES)]), precision="highest") ** 2
+        )
+        dropped = drop(radii_square[:, None], radii_square[:, None] * rim_square[None]) * rim_square[None] / area
+        planned, smoothed = 1 - fullness(self.spread), (shares * dropped.mean(axis=1)).sum()
         easing = (jnp.abs(planned) + 1e-4) / (jnp.abs(smoothed) + 1e-4)
         plain_square = (y_um / across_um) ** 2 + (x_um / along_um) ** 2
         unit_um = half_um * (1 - easing * drop(jnp.minimum(1 - chord.square, 1), plain_square))
@@ -111,6 +117,8 @@ class Anatomy(NamedTuple):
     def opl_um(self, z_um: Value, y_um: jax.Array, x_um: jax.Array, pitch_um: float) -> jax.Array:
         """From upstream of the cell to `z_um`."""
         membrane, bumps, own_um = self.membrane, self._bumps(), turned(y_um, x_um, -self.rotation_deg)
+        # Averaging over a pixel smears a rim past the cell's top and bottom, which must not cut it off.
+        z_um = jnp.where(jnp.abs(z_um) > 0.9999 * membrane.lump.radii_um[0], 1e3 * z_um, z_um)
         nuclei_um3 = jnp.where(membrane.furrow > 0, 2, 1) * self.nucleus.volume_um3
         left_um3 = self.optical_volume_um3 - bumps.optical_volume_um3 - nuclei_um3 * self.nucleus_contrast
         cytoplasm_contrast = left_um3 / (membrane.lump.volume_um3 * fullness(membrane.spread, membrane.furrow))

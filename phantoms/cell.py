@@ -10,7 +10,7 @@ from jax.scipy.special import ndtr
 
 from phantoms.anatomy import Anatomy, Membrane, Organelles, fullness, taper
 from phantoms.phantom import ANGLE_DEG, BUMP_HEIGHT, Masks, Phantom, parse_seed, seeded_normals
-from phantoms.shapes import HARMONICS, Lump, mean_square
+from phantoms.shapes import HARMONICS, Lump, mean_square, shadow_area_um2
 from qpmsim.settings import MICROMETRES, Number, Value, setting
 from qpmsim.specimens import INDEX, Extent
 
@@ -35,8 +35,7 @@ _KIND, _NUMBER, _BEAD = np.array(
 ).T
 
 _ORDERS = np.arange(HARMONICS)
-_CIRCLE = np.eye(2, HARMONICS) * [[1], [0]]
-_RUFFLES = np.where(_ORDERS >= 2, 1 / np.maximum(_ORDERS, 3), 0)
+_RUFFLES = np.where(_ORDERS >= 2, np.maximum(_ORDERS, 3) ** -1.6, 0)
 _CRINKLES = (_ORDERS >= 4) * 1.0
 # For one to four lobes, the cosine series of as many smooth notches of depth 1.
 _NOTCHES = [
@@ -125,8 +124,8 @@ class Cell(Phantom):
         return seeded_normals(self.seed, outlines=(2, 2, HARMONICS), offset=(2,), organelles=(organelles, 8), **more)
 
     def _anatomy(self, chance: dict[str, jax.Array]) -> Anatomy:
-        form = self.form
-        outline = _CIRCLE + form.ruffle * _within_one(chance["outlines"][0], _RUFFLES)
+        form, circle = self.form, np.eye(2, HARMONICS) * [[1], [0]]
+        outline = circle + form.ruffle * _within_one(chance["outlines"][0], _RUFFLES)
         axes = jnp.stack([form.elongation**-0.5, form.elongation**0.5]) / jnp.sqrt(mean_square(outline))
         radii_um = jnp.concatenate([jnp.reshape(form.height_um, 1), form.diameter_um * axes]) / 2
         membrane = Membrane(Lump(radii_um, outline), form.spread, form.furrow)
@@ -134,11 +133,11 @@ class Cell(Phantom):
         # The body is the part of a spread cell that is thick enough for a nucleus.
         body = jax.lax.rsqrt(1 + 0.75 * jnp.maximum(taper(form.spread), 0))
         room_um = radii_um * jnp.stack([1.0, body, body]) * (1 - 0.7 * form.ruffle * jnp.array([0.0, 1, 1]))
-        notches = jnp.maximum(1 - jnp.abs(self.nucleus_lobes - jnp.arange(1.0, 5)), 0) @ jnp.asarray(_NOTCHES)
-        crinkles = _within_one(chance["outlines"][1], _CRINKLES) - _CIRCLE / 2
+        notches = jnp.maximum(1 - jnp.abs(self.nucleus_lobes - jnp.arange(1.0, 5)), 0) @ jnp.array(_NOTCHES.tolist())
+        crinkles = _within_one(chance["outlines"][1], _CRINKLES) - circle / 2
         nucleus = Lump(
             room_um * jnp.maximum(self.nucleus_size, 1e-4) * jnp.stack([1.0, 1.0, form.elongation**-0.3]),
-            (_CIRCLE + self.nucleus_bumpiness * crinkles).at[0].add(-self.nucleus_indent * notches),
+            (circle + self.nucleus_bumpiness * crinkles).at[0].add(-self.nucleus_indent * notches),
         )
         at_um = room_um[1:] * self.nucleus_offset * (0.95 - self.nucleus_size) * unit(chance["offset"])
 
@@ -167,10 +166,17 @@ class Cell(Phantom):
 
         nucleoli = self.nucleoli * jnp.minimum(self.nucleus_size / 0.2, 1)
         counts = jnp.stack([nucleoli, self.droplets, self.mitochondria, self.granules])
-        # Granules are as often thinner than their surroundings as denser.
-        height = height * jnp.clip(counts[_KIND] - _NUMBER.astype(float), 0, 1) * jnp.where(granule, strength, 1)
+        # A third of the granules are thinner than their surroundings.
+        height = (
+            height
+            * jnp.clip(counts[np.array(_KIND)] - _NUMBER.astype(float), 0, 1)
+            * jnp.where(granule, 0.4 + 0.9 * strength, 1)
+        )
         width_um = width * self.bump_width * (1 + 0.3 * heading[:, 0]) * self._sphere_um
         peak_um = height * self.bump_height * self._sphere_um * (self.index - self.medium_index)
+        # However tall and wide they are, the bumps leave the cytoplasm half of the mass.
+        taken = (peak_um * shadow_area_um2(width_um)).sum() / (self.amounts()[1] + 1e-20)
+        peak_um /= jnp.maximum(2 * taken, 1)
         return Organelles(places, width_um, peak_um, names)
 
     @property

@@ -23,7 +23,7 @@ MAX_CELLS = 20_000
 _TRIES = 60
 
 
-def _parse_sources(name: str, value: Any) -> tuple[Source, ...]:
+def _parse_sources(name: str, value: Any) -> tuple[Any, ...]:
     sources = tuple(value) if isinstance(value, list | tuple) else (value,)
     if not sources:
         raise InputError(f"`{name}` is empty")
@@ -115,7 +115,7 @@ class _Slide:
         places = rng.integers(0, self._field, (4 * count, 2))
         return self._in_um(places[self._free(places[:, None])][:count])
 
-    def _free(self, ground: np.ndarray) -> np.ndarray:
+    def _free(self, ground: np.ndarray) -> Any:
         return ~self._taken[ground[..., 0] + self._MARGIN, ground[..., 1] + self._MARGIN].any(axis=-1)
 
     def _in_um(self, places: np.ndarray) -> np.ndarray:

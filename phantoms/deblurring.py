@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from phantoms.features import fine_detail
 from phantoms.measured import MeasuredCell
@@ -27,21 +27,21 @@ def from_measurement(measured: OplMap, mask: Value, scope: Microscope | None, **
     `scope` is the microscope that made the map, in focus. With None the map is taken as the specimen itself.
     """
     mask = np.asarray(mask) != 0
-    opl_um, inside_um = _cut_out(measured, mask)
+    opl_um, inside_um = cut_out(measured, mask)
     still = {name: settings[name] for name in ("index", "medium_index", "adherent") if name in settings}
 
     def as_cell(opl_um: np.ndarray) -> MeasuredCell:
         bumps_um = _bumps(opl_um, inside_um, measured.pixel_um)
-        maps = (np.float32(each) for each in (opl_um - bumps_um, bumps_um, inside_um))
-        return MeasuredCell(*maps, measured.pixel_um, **still)
+        smooth_um, bumps_um, depth_um = np.array([opl_um - bumps_um, bumps_um, inside_um], np.float32)
+        return MeasuredCell(smooth_um, bumps_um, depth_um, measured.pixel_um, **still)
 
     if scope is not None:
         scope = _in_focus(scope, measured.pixel_um, opl_um.shape)
-        opl_um = _deblurred(opl_um, inside_um, _noise_um(measured, mask), as_cell, scope)
+        opl_um = _deblurred(opl_um, inside_um, noise_um(measured, mask), as_cell, scope)
     return as_cell(opl_um).replace(**settings)
 
 
-def _cut_out(measured: OplMap, mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def cut_out(measured: OplMap, mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A square about the cell's centroid: its OPL, and the distance inside its mask."""
     opl_um, pixel_um = np.asarray(measured.opl_um), measured.pixel_um
     if mask.shape != opl_um.shape:
@@ -56,7 +56,7 @@ def _cut_out(measured: OplMap, mask: np.ndarray) -> tuple[np.ndarray, np.ndarray
     rows, columns = (np.arange(side) - side // 2 + at for at in middle)
     held = np.ix_(rows.clip(0, mask.shape[0] - 1), columns.clip(0, mask.shape[1] - 1))
     mask = mask[held] & (held[0] == rows[:, None]) & (held[1] == columns)
-    inside, outside = (np.asarray(ndimage.distance_transform_edt(part)) for part in (mask, ~mask))
+    inside, outside = (np.asarray(scipy.ndimage.distance_transform_edt(part)) for part in (mask, ~mask))
     inside_um = np.where(mask, inside - 0.5, 0.5 - outside) * pixel_um
     return opl_um[held] * _fading(-inside_um / SKIRT_UM), inside_um
 
@@ -77,14 +77,14 @@ def _in_focus(scope: Microscope, pixel_um: float, shape: tuple[int, ...]) -> Mic
     return scope.replace(pixel_um=pixel_um, field_shape=shape, flaws=None, plan=Plan(blur_um=0), **one_plane)
 
 
-def _noise_um(measured: OplMap, mask: np.ndarray) -> float:
+def noise_um(measured: OplMap, mask: np.ndarray) -> float:
     """The rms of the fine detail around the cell. A median leaves other cells out."""
     opl_um, reach = np.asarray(measured.opl_um), round(10 * BUMP_SCALE_UM / measured.pixel_um)
     near = tuple(slice(max(at.min() - reach, 0), at.max() + reach) for at in np.nonzero(mask))
     opl_um, around = opl_um[near], ~mask[near]
     if not around.any():
         return 0.0
-    detail_um = opl_um - ndimage.gaussian_filter(opl_um, BUMP_SCALE_UM / measured.pixel_um)
+    detail_um = opl_um - scipy.ndimage.gaussian_filter(opl_um, BUMP_SCALE_UM / measured.pixel_um)
     return 1.48 * float(np.median(abs(detail_um[around & (opl_um <= np.median(opl_um[around]))])))
 
 
@@ -102,14 +102,14 @@ def _deblurred(
     radians_per_um = float(phase_per_um(scope.wavelength_um, scope.passes))
     speck_um = np.zeros_like(target_um)
     speck_um[len(speck_um) // 2, len(speck_um) // 2] = 0.01 / radians_per_um
-    response = np.asarray(scope.field(OplMap(speck_um, scope.pixel_um))[0]).imag / 0.01
+    response = np.imag(scope.field(OplMap(speck_um, scope.pixel_um))[0]) / 0.01
     passed = np.fft.fft2(np.fft.ifftshift(response)).real
     inverse = (1 + DAMPING) * passed / (passed**2 + DAMPING)
 
     def shortfall(opl_um: np.ndarray) -> np.ndarray:
         """Weighted by the amplitude, and capped so that a fault in the map's unwrapping is not chased."""
         field = np.asarray(scope.field(as_cell(opl_um))[0])
-        return (np.exp(1j * radians_per_um * target_um) * field.conj()).imag.clip(-0.3, 0.3) / radians_per_um
+        return np.imag(np.exp(1j * radians_per_um * target_um) * field.conj()).clip(-0.3, 0.3) / radians_per_um
 
     support = _fading(-inside_um / SKIRT_UM - 0.5)
     opl_um, lacking_um, step = target_um, shortfall(target_um), 1.0

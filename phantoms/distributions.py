@@ -1,6 +1,7 @@
 """Tables of settings in which any number can be a distribution."""
 
 import dataclasses
+import difflib
 import zlib
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
@@ -11,8 +12,8 @@ import jax.scipy.special
 import numpy as np
 import scipy.special
 
-from qpmsim import InputError
-from qpmsim.settings import Value
+from qpmsim.errors import InputError, within
+from qpmsim.settings import Value, refuse_unknown
 from qpmsim.tracing import array_module, is_traced
 
 KINDS = {
@@ -36,6 +37,8 @@ class Distribution:
 
     @classmethod
     def parse(cls, name: str, kind: str, given: Any) -> Self:
+        with within(f"`{name}`"):
+            refuse_unknown([kind], KINDS, "distribution")
         try:
             numbers = np.array(given)
         except ValueError:
@@ -99,7 +102,9 @@ class Varied:
 
 
 def is_distribution(node: Any) -> bool:
-    return isinstance(node, dict) and len(node) == 1 and next(iter(node)) in KINDS
+    """A table of one key that is a kind of distribution, or so like one that it must be a slip."""
+    single = isinstance(node, dict) and len(node) == 1
+    return single and bool(difflib.get_close_matches(str(next(iter(node))).lower(), KINDS, cutoff=0.8))
 
 
 def draw_shares(key: jax.Array, names: Sequence[str], mixing: np.ndarray | None = None) -> dict[str, Value]:

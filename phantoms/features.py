@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from qpmsim.units import REFRACTIVE_INCREMENT_UM3_PER_PG
 
@@ -26,7 +26,7 @@ class Features(NamedTuple):
 
 def measure(opl_um: np.ndarray, mask: np.ndarray, pixel_um: float) -> Features:
     short, long = np.linalg.eigvalsh(np.cov(np.nonzero(mask), bias=True) + np.eye(2) / 12)
-    inside_um = np.asarray(ndimage.distance_transform_edt(np.pad(mask, 1)))[1:-1, 1:-1] * pixel_um
+    inside_um = np.asarray(scipy.ndimage.distance_transform_edt(np.pad(mask, 1)))[1:-1, 1:-1] * pixel_um
     interior = inside_um >= min(2 * TEXTURE_SCALE_UM, 0.6 * inside_um.max())
     coarse_um, fine_um = (
         np.sqrt(np.mean(fine_detail(opl_um, scale_um / pixel_um)[interior] ** 2)) + 1e-9
@@ -45,14 +45,14 @@ def measure(opl_um: np.ndarray, mask: np.ndarray, pixel_um: float) -> Features:
 def fine_detail(image: np.ndarray, sigma_px: float) -> np.ndarray:
     """What a Gaussian blur removes. Filtering twice leaves out a cell's own curvature."""
     for _ in range(2):
-        image = image - ndimage.gaussian_filter(image, sigma_px)
+        image = image - scipy.ndimage.gaussian_filter(image, sigma_px)
     return image
 
 
 def measure_field(opl_um: np.ndarray, numbers: np.ndarray, pixel_um: float) -> Iterator[Features]:
     """Each cell in an image of cell numbers, but for specks and those that the border cuts."""
     margin = round(4 * TEXTURE_SCALE_UM / pixel_um)
-    for number, box in enumerate(ndimage.find_objects(numbers), 1):
+    for number, box in enumerate(scipy.ndimage.find_objects(numbers), 1):
         if box is None or any(
             part.start < 2 or part.stop > side - 2 for part, side in zip(box, numbers.shape, strict=True)
         ):

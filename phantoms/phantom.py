@@ -77,10 +77,11 @@ class Phantom(Body):
 
     kind: ClassVar[str]
 
-    medium_index: Value = setting(INDEX, 1.335, kw_only=True)
-    shape: tuple[int, int] | None = setting(FIELD_SHAPE, None, static=True, kw_only=True)
-    centre_um: Value = setting(Number(shape=(2,)), (0.0, 0.0), kw_only=True)
-    label: str = setting(Text(), "", static=True, kw_only=True)
+    _: dataclasses.KW_ONLY
+    medium_index: Value = setting(INDEX, 1.335)
+    shape: tuple[int, int] | None = setting(FIELD_SHAPE, None, static=True)
+    centre_um: Value = setting(Number(shape=(2,)), (0.0, 0.0))
+    label: str = setting(Text(), "", static=True)
 
     @property
     def stage(self) -> str:
@@ -111,11 +112,11 @@ class Phantom(Body):
         return self.replace(shape=[side * factor for side in self.shape]).projected(pixel_um / factor)
 
     def truth(self, pixel_um: float) -> Truth:
-        return Truth(*_truth(self.compilable, pixel_um), self)
+        return Truth(*_truth(self.compilable, pixel_um), phantom=self)
 
 
 @functools.partial(jax.jit, static_argnames="pixel_um")
-def _truth(phantom: Phantom, pixel_um: float) -> tuple[jax.Array, Masks, Value, Value]:
+def _truth(phantom: Phantom, pixel_um: float) -> tuple[Any, ...]:
     masks = fenced(lambda y, x, body: body.masks(y, x, pixel_um), *phantom.mesh_um(pixel_um), phantom)
     volume_um3, optical_volume_um3 = phantom.amounts(pixel_um)
     return phantom.projected(pixel_um).opl_um, masks, optical_volume_um3 / REFRACTIVE_INCREMENT_UM3_PER_PG, volume_um3

@@ -7,7 +7,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from scipy import ndimage, special, stats
+import scipy
 
 from phantoms.anatomy import fullness
 from phantoms.cell import Cell
@@ -56,7 +56,7 @@ def measure_manifest(
             if entry.mask is not None:
                 numbers = load_mask(entry.mask, field.opl_um.shape)
             elif segment is not None:
-                numbers = ndimage.label(ndimage.binary_fill_holes(np.asarray(segment(field.opl_um))))[0]  # pyright: ignore[reportIndexIssue]
+                numbers = scipy.ndimage.label(scipy.ndimage.binary_fill_holes(np.asarray(segment(field.opl_um))))[0]  # pyright: ignore[reportIndexIssue]
             else:
                 raise InputError(f"{entry.path}: has no mask; pass `segment`, such as recon.segment")
             features += measure_field(np.asarray(field.opl_um), numbers, field.pixel_um)
@@ -78,7 +78,7 @@ def fit_population(manifest: str | Path, *, blur_um: float | None = None, **opti
     twins = [_twin(cell, pixel_um, blur_um, seed) for seed, cell in enumerate(chosen)]
     columns = {name: np.array([twin[name] for twin in twins]) for name in twins[0]}
 
-    scores = special.ndtri((stats.rankdata(list(columns.values()), axis=1) - 0.5) / len(twins))
+    scores = scipy.special.ndtri((scipy.stats.rankdata(list(columns.values()), axis=1) - 0.5) / len(twins))
     covariance = np.cov(scores) + 0.01 * np.eye(len(scores))  # A setting can be the same in every cell.
     matrix = covariance / np.sqrt(np.outer(np.diag(covariance), np.diag(covariance)))
     # The outermost percent is left out: it is mostly merged or broken masks, and would set every plan's size.

@@ -1,6 +1,7 @@
 """Objects of one material that stand on the slide: the test objects of Ozaki et al., and calibration plates."""
 
 import abc
+import dataclasses
 from typing import ClassVar
 
 import jax
@@ -23,7 +24,8 @@ TARGET_GROUPS = 8
 
 
 class Relief(Phantom):
-    index: Value = setting(INDEX, 1.36, kw_only=True)
+    _: dataclasses.KW_ONLY
+    index: Value = setting(INDEX, 1.36)
 
     @abc.abstractmethod
     def thickness_um(self, y_um: jax.Array, x_um: jax.Array, pitch_um: Value) -> jax.Array: ...
@@ -110,8 +112,9 @@ class MicrolensArray(Plate):
     pitch_um: Value = setting(Number(1, 5000, MICROMETRES), 250.0)
     curvature_radius_um: Value = setting(Number(1, 1e6, MICROMETRES), 2000.0)
     rotation_deg: Value = setting(ANGLE_DEG, 0.0)
-    index: Value = setting(INDEX, 1.46, kw_only=True)
-    medium_index: Value = setting(INDEX, 1.0, kw_only=True)
+    _: dataclasses.KW_ONLY
+    index: Value = setting(INDEX, 1.46)
+    medium_index: Value = setting(INDEX, 1.0)
 
     def __check_init__(self) -> None:
         if not is_traced(self) and self.curvature_radius_um < self.pitch_um:
@@ -137,8 +140,9 @@ class PhaseTarget(Plate):
 
     period_um: Value = setting(SIZE_UM, 4.0)
     height_um: Value = setting(Number(0.001, 5, MICROMETRES), 0.1)
-    index: Value = setting(INDEX, 1.52, kw_only=True)
-    medium_index: Value = setting(INDEX, 1.0, kw_only=True)
+    _: dataclasses.KW_ONLY
+    index: Value = setting(INDEX, 1.52)
+    medium_index: Value = setting(INDEX, 1.0)
 
     @property
     def extent(self) -> Extent:

@@ -23,7 +23,7 @@ class _Group(eqx.Module):
     """Members with the same code, stacked. Their count is padded, so that similar scenes compile once."""
 
     members: Phantom
-    numbers: jax.Array
+    numbers: Value
     """From 1 for cells, 0 for debris and -1 for padding."""
     window_um: float = eqx.field(static=True)
 
@@ -136,7 +136,8 @@ class Scene(Phantom):
     debris: Sequence[Phantom] = ()
     focal_height_um: Value = setting(Number(0, 200, MICROMETRES), None)
     """How far z = 0 lies above the slide; by default the middle of the median cell."""
-    medium_index: Value = eqx.field(default=None, kw_only=True)
+    _: dataclasses.KW_ONLY
+    medium_index: Value = eqx.field(default=None)
 
     def __post_init__(self) -> None:
         super().__post_init__()

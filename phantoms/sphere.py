@@ -1,5 +1,6 @@
 """Spheres: plain, with inclusions, and as calibration beads."""
 
+import dataclasses
 import math
 from typing import Any, ClassVar
 
@@ -22,8 +23,9 @@ class Sphere(Phantom):
 
     diameter_um: Value = setting(SIZE_UM)
     index: Value = setting(INDEX)
-    absorption_per_um: Value = setting(Number(0), 0.0, kw_only=True)
-    inclusions: Value = setting(Number(shape=(-1, 5)), None, kw_only=True)
+    _: dataclasses.KW_ONLY
+    absorption_per_um: Value = setting(Number(0), 0.0)
+    inclusions: Value = setting(Number(shape=(-1, 5)), None)
     """A row for each sphere within: z, y, x and diameter in micrometres, and what it adds to the index."""
 
     def __check_init__(self) -> None:
@@ -76,4 +78,4 @@ def _inside_um(z_um: jax.Array, y_um: jax.Array, x_um: jax.Array, pitch_um: floa
 def bead(material: str, diameter_um: Value, **settings: Any) -> Sphere:
     """A calibration bead with its material's nominal index in green light."""
     refuse_unknown([material], BEAD_INDICES, "material")
-    return Sphere(diameter_um, BEAD_INDICES[material], **{"label": material} | settings)
+    return Sphere(diameter_um, BEAD_INDICES[material], **settings).replace(label=settings.get("label", material))

@@ -1,12 +1,12 @@
 """A sphere with inclusions that matches one measured cell."""
 
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from scipy import ndimage, optimize
+import scipy
 
 from phantoms.sphere import Sphere
 from qpmsim import InputError, OplMap
@@ -47,7 +47,7 @@ def fit_sphere(measured: OplMap, inclusions: int = 4, medium_index: float = 1.33
 
     for count in range(inclusions + 1):
         waiting = [(value, value) for value in values[len(bounds) :]]
-        values = optimize.minimize(
+        values = scipy.optimize.minimize(
             lambda values: tuple(np.asarray(part, float) for part in _misfit(values, *fixed)),
             values,
             jac=True,
@@ -55,21 +55,23 @@ def fit_sphere(measured: OplMap, inclusions: int = 4, medium_index: float = 1.33
             bounds=bounds + waiting,
             options={"maxiter": 150 if count < inclusions else 600, "maxcor": 30},
         ).x
-        fitted_um = np.asarray(_map(values, *fixed))
         if count < inclusions:
             offsets_um = (np.indices(target_um.shape).T - middle_px).T * pixel_um - values[:2, None, None]
-            left_um = abs(ndimage.gaussian_filter(target_um - fitted_um, radius_um / 8 / pixel_um))
+            left_um = abs(
+                scipy.ndimage.gaussian_filter(target_um - np.asarray(_map(values, *fixed)), radius_um / 8 / pixel_um)
+            )
             worst = np.argmax(left_um * (np.hypot(*offsets_um) < 0.3 * values[2]))
             values[len(bounds) : len(bounds) + 2] = offsets_um.reshape(2, -1)[:, worst]
-            bounds += [(None, None)] * 2 + [(radius_um / 5, 0.98 * radius_um * 2), (-3, 6)]
+            bounds += [(None, None)] * 2 + [(radius_um / 5, 1.5 * radius_um), (-3, 6)]
     sphere = Sphere.from_table(_sphere(values, target_um.shape, medium_index).to_table())
+    fitted_um = np.asarray(_map(values, *fixed))
     rms_um = float(np.sqrt(np.mean((fitted_um - target_um) ** 2)))
     return SphereFit(sphere, float(values[4]), float(values[5] * _CONTRAST_UNIT), fitted_um, rms_um)
 
 
 def _first_guess(opl_um: np.ndarray, pixel_um: float) -> np.ndarray:
     """The centre's y and x, diameter, contrast, blur and background."""
-    smooth_um = ndimage.gaussian_filter(opl_um, 1.0)
+    smooth_um = scipy.ndimage.gaussian_filter(opl_um, 1.0)
     background_um = np.median(np.concatenate([opl_um[0], opl_um[-1], opl_um[:, 0], opl_um[:, -1]]))
     peak_um = smooth_um.max() - background_um
     if peak_um <= max(background_um - smooth_um.min(), 1e-6):
@@ -81,7 +83,7 @@ def _first_guess(opl_um: np.ndarray, pixel_um: float) -> np.ndarray:
     return np.array([*centre_um, diameter_um, contrast, diameter_um / 50, background_um / _CONTRAST_UNIT])
 
 
-def _sphere(values: np.ndarray | jax.Array, shape: tuple[int, ...], medium_index: float) -> Sphere:
+def _sphere(values: np.ndarray | jax.Array, shape: Any, medium_index: float) -> Sphere:
     inclusions = None
     if len(values) > 6:
         y_um, x_um, diameter_um, contrast = jnp.reshape(values[6:], (-1, 4)).T

@@ -21,9 +21,8 @@ from qpmsim.settings import Settings, refuse_unknown
 __all__ = ["cameras", "cells", "keys", "microscopes", "spheres", "time_lapses", "varied"]
 
 S = TypeVar("S", bound=Settings)
-M = TypeVar("M", bound=Microscope)
 
-_STEPS = 1000
+_STEPS = 200
 _PLACING = {"centre_um": ([-2.0, -2.0], [2.0, 2.0])}
 _ORGANELLES = {
     "rotation_deg": (-180, 180),
@@ -33,37 +32,34 @@ _ORGANELLES = {
     "bump_height": (0, 0.14),
     "seed": st.integers(0, SEEDS),
 }
-_PLAIN = {"nucleus_size": 0, "nucleus_contrast": 0, "bump_height": 0}
+_PLAIN: dict[str, Any] = {"nucleus_size": 0, "nucleus_contrast": 0, "bump_height": 0}
 
 
-def _is_range(setting: Any) -> bool:
-    return isinstance(setting, tuple) and len(setting) == 2
+def _is_range(name: str, setting: Any) -> bool:
+    return isinstance(setting, tuple) and len(setting) == 2 and name not in ("shape", "field_shape")
 
 
 def _between(least: Any, most: Any, simplest: Any) -> st.SearchStrategy[Any]:
-    """Whole steps, since Hypothesis would spend most of its floats on values next to zero."""
+    """Even steps from the simplest value outward: Hypothesis would spend most of its floats next to zero."""
     if np.ndim(least):
-        simplest = np.broadcast_to(least if np.shape(simplest) != np.shape(least) else simplest, np.shape(least))
+        simplest = simplest if np.shape(simplest) == np.shape(least) else least
         return st.tuples(*map(_between, least, most, simplest)).map(list)
-    least, most = sorted([least, most])
-    start = least if simplest is None else float(np.clip(simplest, least, most))
-    step = (most - least) / _STEPS or 1.0
-    steps = st.integers(round((least - start) / step), round((most - start) / step))
-    return steps.map(lambda count: float(np.clip(start + count * step, least, most)))
+    start = least if simplest is None else float(np.clip(simplest, *sorted([least, most])))
+    return st.sampled_from(
+        sorted([start, *np.linspace(least, most, _STEPS + 1).tolist()], key=lambda at: abs(at - start))
+    )
 
 
 def varied(simplest: S, **settings: Any) -> st.SearchStrategy[S]:
     """Copies of any phantom, camera or microscope, with settings that shrink toward its own."""
     refuse_unknown(settings, vars(simplest), "setting")
-    fixed = {name for name in ("shape", "field_shape") if name in settings}
-    drawn = {
-        name: setting
-        if isinstance(setting, st.SearchStrategy)
-        else _between(*setting, getattr(simplest, name))
-        if _is_range(setting) and name not in fixed
-        else st.just(setting)
-        for name, setting in settings.items()
-    }
+
+    def values(name: str, setting: Any) -> st.SearchStrategy[Any]:
+        if _is_range(name, setting):
+            return _between(setting[0], setting[1], getattr(simplest, name))
+        return setting if isinstance(setting, st.SearchStrategy) else st.just(setting)
+
+    drawn = {name: values(name, setting) for name, setting in settings.items()}
     return st.fixed_dictionaries(drawn).map(lambda changes: simplest.replace(**changes))
 
 
@@ -97,17 +93,24 @@ def time_lapses(**settings: Any) -> st.SearchStrategy[TimeLapse]:
 
 def cameras(**settings: Any) -> st.SearchStrategy[Camera]:
     """They shrink to a bright camera with nothing but shot noise."""
-    usual = {"photons": (1000, 20_000), "read_noise_e": (0, 15), "aperture": (0, 1)}
+    usual = {"photons": (1000, 20_000), "read_noise_e": (0, 15)}
     return varied(Camera(photons=20_000), **usual | settings)
 
 
-def microscopes(simplest: str | M = "through-focus", **settings: Any) -> st.SearchStrategy[Any]:
+def microscopes(simplest: str | Microscope = "through-focus", **settings: Any) -> st.SearchStrategy[Any]:
     """Variations on a microscope, or on a typical one of the kind named.
 
     A given one varies only in `settings`. The plan covers every range; a strategy's values are planned as they come.
     """
     if isinstance(simplest, str):
-        optics = {"wavelength_um": 0.6, "na": 0.4, "pixel_um": 0.3, "coherence": 0.3, "field_shape": (128, 128)}
+        optics = {
+            "wavelength_um": 0.6,
+            "na": 0.4,
+            "pixel_um": 0.3,
+            "coherence": 0.3,
+            "field_shape": (128, 128),
+            "fidelity": "fast",
+        }
         typical = {
             ThroughFocus.kind: (ThroughFocus(**optics, defocus_um=[-3, 3]), {"defocus_um": ([-2, 2], [-6, 6])}),
             PhaseShifting.kind: (PhaseShifting(**optics, steps_deg=[0, 90, 180, 270]), {"visibility": (0.5, 1)}),
@@ -117,10 +120,11 @@ def microscopes(simplest: str | M = "through-focus", **settings: Any) -> st.Sear
         usual |= {"wavelength_um": (0.5, 0.65), "na": (0.3, 0.45), "coherence": (0, 0.6), "focus_um": (-1, 1)}
         return microscopes(scope, **usual | settings)
 
-    ranges = {name: each for name, each in settings.items() if _is_range(each) and name != "field_shape"}
+    refuse_unknown(settings, vars(simplest), "setting")
+    ranges = {name: each for name, each in settings.items() if _is_range(name, each)}
     strategies = {name: each for name, each in settings.items() if isinstance(each, st.SearchStrategy)}
     fixed = {name: each for name, each in settings.items() if name not in ranges | strategies}
-    start = {name: np.clip(getattr(simplest, name, ends[0]), *np.sort(ends, axis=0)) for name, ends in ranges.items()}
+    start = {name: np.clip(getattr(simplest, name), *np.sort(ends, axis=0)) for name, ends in ranges.items()}
     scope = simplest.replace(**fixed, **start, plan=Plan() if fixed or ranges else simplest.plan)
     for corner in itertools.product(*ranges.values()):
         scope = scope.planned_for(**dict(zip(ranges, corner, strict=True)))

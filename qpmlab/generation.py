@@ -54,7 +54,7 @@ def generate(
         "parts": sampler.parts,
         "recipe": recipe.table,
     }
-    block = CHUNK * max(1, _BLOCK_PIXELS // CHUNK // math.prod(scope.field_shape))
+    block = CHUNK * max(1, _BLOCK_PIXELS // CHUNK // max(math.prod(scope.field_shape), 128**2))
 
     with resumable_folder(output, record | {"qpmsim": VERSION}, overwrite) as work, ThreadPoolExecutor(1) as aside:
         error = None if recipe.fidelity == "thick" else aside.submit(sampler.fidelity_error, seed)

@@ -100,10 +100,7 @@ class Sampler:
 
     def _solution_of(self, frames: jax.Array, changes: dict[str, Any]) -> dict[str, jax.Array]:
         scope = self.scope.replace(**changes)
-        options = {
-            name: tuple(value) if name == "planes" else value for name, value in self.recipe.reconstruction.items()
-        }
-        opl_um = recon.reconstruct(frames, scope, **options).opl_um
+        opl_um = recon.reconstruct(frames, scope, **self.recipe.reconstruction).opl_um
         return {"opl_um": opl_um, "intensity": recon.in_focus_intensity(frames, scope)}
 
     def _truth_of(self, phantom: Phantom) -> dict[str, jax.Array]:

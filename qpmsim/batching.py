@@ -31,7 +31,7 @@ def stacked(trees: Sequence[T], count: int = 0) -> T:
     return jax.tree.map(lambda *leaves: array_module(leaves).stack(leaves), *padded)
 
 
-def batched(function: Callable[..., T], size: int = 1) -> Callable[..., T]:
+def batched(function: Callable[..., Any], size: int = 1) -> Callable[..., Any]:
     """Compile `function` to map over the leading axis of its arguments, and return NumPy arrays.
 
     An accelerator takes at least 64 inputs at once. A CPU is faster with one input at a time on each core, `size`
@@ -44,10 +44,10 @@ def batched(function: Callable[..., T], size: int = 1) -> Callable[..., T]:
         compiled = jax.jit(lambda piece: jax.vmap(function)(*piece))
     pool = ThreadPoolExecutor(workers)
 
-    def run(*arguments: Any) -> T:
+    def run(*arguments: Any) -> Any:
         count = len(jax.tree.leaves(arguments)[0])
 
-        def of_piece(start: int) -> T:
+        def of_piece(start: int) -> Any:
             taken = np.minimum(np.arange(start, start + size), count - 1)
             results = compiled(jax.tree.map(lambda leaf: leaf[taken], arguments))
             return jax.tree.map(lambda leaf: np.asarray(leaf)[: count - start], results)

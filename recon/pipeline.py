@@ -138,7 +138,7 @@ def _pair(scope: ThroughFocus, planes: tuple[int, int] | None) -> tuple[int, int
     if is_traced(scope.defocus_um):
         if planes is None and scope.frame_count > 2:
             raise InputError("with more than two traced planes, name the pair with `planes`")
-        return planes or (0, 1)
+        return (planes[0], planes[1]) if planes else (0, 1)
     first, second = planes or (int(np.argmin(scope.defocus_um)), int(np.argmax(scope.defocus_um)))
     if scope.defocus_um[first] == scope.defocus_um[second]:
         raise InputError("the TIE needs two different planes, but their `defocus_um` is the same")

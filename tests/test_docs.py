@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import phantoms
+import qpmlab
 import qpmsim
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -36,8 +37,27 @@ def test_python_page_runs():
     assert names["stack"].shape == (5, 2, 96, 96)
 
 
+def test_property_example():
+    runpy.run_path(str(ROOT / "examples/property_test.py"))["test_within_5_nm"]()
+    assert blocks(ROOT / "docs/strategies.md", "python")[0] in (ROOT / "examples/property_test.py").read_text("utf-8")
+
+
+def test_phantoms_page_runs():
+    names = {}
+    exec("\n".join(blocks(ROOT / "docs/phantoms.md", "python")), names)
+    assert names["stages"][-1] == "daughters"
+    assert names["changed"].truth(0.3).dry_mass_pg == pytest.approx(
+        0.8 * float(names["derived"].amounts(0.3)[1]) / 0.18
+    )
+
+
 @pytest.mark.parametrize("text", [block for page in PAGES for block in blocks(page, "toml")])
 def test_toml_blocks_load(tmp_path, text):
     (tmp_path / "block.toml").write_text(text, encoding="utf-8")
-    load = phantoms.load_phantom if '"sphere"' in text else qpmsim.load_microscope
-    assert load(tmp_path / "block.toml").to_table()
+    if "[[cells]]" in text:
+        assert qpmlab.load_recipe(tmp_path / "block.toml").draw(0, 0).phantom.label
+    elif "population =" in text:
+        assert phantoms.load_population(tmp_path / "block.toml").extremes
+    else:
+        load = qpmsim.load_microscope if "wavelength_um" in text else phantoms.load_phantom
+        assert load(tmp_path / "block.toml").to_table()

@@ -69,7 +69,7 @@ class ZarrWriter:
     def finish(self, rows: Rows, record: Mapping[str, Any]) -> None:
         import zarr
 
-        def add(name: str, dimension: str, length: int, like: Any, **attributes: str) -> Any:
+        def add(name: str, dimension: str, length: int, like: Any, **attributes: Any) -> Any:
             return self._group.create_array(
                 name,
                 shape=(length,),

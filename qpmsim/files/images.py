@@ -45,9 +45,10 @@ class Image:
 def read_image(path: Path) -> Image:
     if not path.is_file():
         raise InputError(f"{path}: no such file")
-    readers = dict.fromkeys(TIFF_SUFFIXES, _read_tiff) | dict.fromkeys(QPIMAGE_SUFFIXES, _read_qpimage)
+    suffix = path.suffix.lower()
+    read = _read_tiff if suffix in TIFF_SUFFIXES else _read_qpimage if suffix in QPIMAGE_SUFFIXES else _read_picture
     try:
-        return readers.get(path.suffix.lower(), _read_picture)(path)
+        return read(path)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     except Exception as error:  # Each decoder has exceptions of its own for a damaged file.

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+import scipy
 
 from qpmsim.errors import InputError, within
 from qpmsim.files.images import read_image
@@ -51,8 +52,6 @@ def load_mask(path: str | Path, shape: tuple[int, ...]) -> np.ndarray:
 
     In a two-valued mask that qpmsim did not write, each separate patch is a cell.
     """
-    from scipy import ndimage
-
     image = read_image(Path(path))
     values = image.values
     if values.shape != shape:
@@ -60,5 +59,5 @@ def load_mask(path: str | Path, shape: tuple[int, ...]) -> np.ndarray:
     if not (values >= 0).all() or (values % 1).any():
         raise InputError(f"{path}: a mask holds whole cell numbers, with 0 for the background")
     if len(np.unique(values[values > 0])) == 1 and not image.record:
-        return ndimage.label(values)[0]  # pyright: ignore[reportIndexIssue]
+        return scipy.ndimage.label(values)[0]  # pyright: ignore[reportIndexIssue]
     return np.unique(np.append(values, 0), return_inverse=True)[1][:-1].reshape(shape)

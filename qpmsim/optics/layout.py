@@ -80,7 +80,6 @@ def lay_out(
     margin_um = blur_um + ringing_um + plan.shift_um + overhang_um
     padded = fast_length(field[0] + margin_um / pixel_um), fast_length(field[1] + margin_um / pixel_um)
     period_um = padded[0] * pixel_um, padded[1] * pixel_um
-    band = Band(period_um, plan.band_per_um + 0.5 / min(period_um))
     intensity_band = Band(period_um, 2 * plan.band_per_um / (1 + plan.coherence))
 
     oversampling = plan.oversampling(specimen.pixel_um) if not isinstance(specimen, Body) else 1
@@ -95,6 +94,8 @@ def lay_out(
     lines = max(1, _lines(plan, passes, tolerance) - fast)
     table = _table(plan, strictness, source.count, planes * lines) if thin else None
     stack = None if thin else _stack(plan, specimen, sides_um, oversampling, depth_blur_um, strictness)
+    sampled_per_um = math.inf if stack is None else 0.5 / stack.pitch_um - 1 / min(period_um)  # Beyond lie aliases.
+    band = Band(period_um, min(plan.band_per_um + 0.5 / min(period_um), sampled_per_um))
     return Layout(tolerance, pixel_um, field, padded, band, intensity_band, source, lines, oversampling, table, stack)
 
 

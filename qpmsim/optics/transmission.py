@@ -131,7 +131,5 @@ def through_slabs(
     spectrum, _ = jax.lax.scan(cross, jnp.zeros_like(step), slabs[:2])
     scattered = jnp.fft.ifft2(spectrum * propagator(-slabs.z_um[-1]))
     # Phase screens conserve |field|², but a real specimen conserves the flux along the axis.
-    fy, fx = band.mesh()
-    flux = jnp.sqrt(cosine(0, 0) / cosine(fy, fx))
-    sampled = jnp.maximum(jnp.abs(fy), jnp.abs(fx)) < 0.5 / pitch_um  # Beyond it lie only aliases.
-    return scaled(band.analyse(scattered, (pitch_um, pitch_um), start_um), jnp.where(sampled, flux, 0))
+    flux = jnp.sqrt(cosine(0, 0) / cosine(*band.mesh()))
+    return scaled(band.analyse(scattered, (pitch_um, pitch_um), start_um), flux)
