@@ -90,7 +90,7 @@ class _Slide:
     def settle(self, cell: Phantom, rng: np.random.Generator, touching: bool) -> np.ndarray | None:
         """Find the cell a free place, and return its centre."""
         side = max(64, 2 ** int(np.ceil(np.log2(cell.extent.width_um / RASTER_UM + 2))))
-        footprint = np.asarray(cell.replace(shape=(side, side), centre_um=(0, 0)).truth(RASTER_UM).masks["cell"])
+        footprint = np.asarray(cell.replace(centre_um=(0, 0)).truth(RASTER_UM, (side, side)).masks["cell"])
         pixels = np.argwhere(footprint) - side // 2
         reach = abs(pixels).max(initial=1)
         for attempt in range(_TRIES):

@@ -111,8 +111,10 @@ class Phantom(Body):
         assert self.shape is not None
         return self.replace(shape=[side * factor for side in self.shape]).projected(pixel_um / factor)
 
-    def truth(self, pixel_um: float) -> Truth:
-        return Truth(*_truth(self.compilable, pixel_um), phantom=self)
+    def truth(self, pixel_um: float, shape: tuple[int, int] | None = None) -> Truth:
+        """On a field of `shape` pixels, by default the phantom's own."""
+        framed = self if shape is None else self.replace(shape=shape)
+        return Truth(*_truth(framed.compilable, pixel_um), phantom=self)
 
 
 @functools.partial(jax.jit, static_argnames="pixel_um")

@@ -13,13 +13,13 @@ from qpmlab.recipe import Recipe, load_recipe
 from qpmlab.resumable import resumable_folder
 from qpmlab.samples import SEED, Sampler
 from qpmsim import Dataset, InputError
+from qpmsim.batching import least_batch
 from qpmsim.files.datasets import CHUNK, IMAGES, MANIFEST, RECORD, WRITERS, write_record
 from qpmsim.files.images import VERSION
 from qpmsim.settings import Number, Text
 
 MAX_COUNT = 10**8
 MAX_FIELD_PIXELS = 1024**2
-_BLOCK_PIXELS = 2**21
 
 
 def generate(
@@ -54,7 +54,7 @@ def generate(
         "parts": sampler.parts,
         "recipe": recipe.table,
     }
-    block = CHUNK * max(1, _BLOCK_PIXELS // CHUNK // max(math.prod(scope.field_shape), 128**2))
+    block = math.lcm(CHUNK, 2 * least_batch())
 
     with resumable_folder(output, record | {"qpmsim": VERSION}, overwrite) as work, ThreadPoolExecutor(1) as aside:
         error = None if recipe.fidelity == "thick" else aside.submit(sampler.fidelity_error, seed)

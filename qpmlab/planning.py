@@ -1,14 +1,16 @@
 """Two plans that between them fit a recipe's cells. Each costs a compilation, and a loose one costs time."""
 
 import dataclasses
+import functools
 import itertools
 import operator
 
 from qpmlab.recipe import Draw, Recipe
 from qpmsim import Plan
 
+_SIZES = ("width_um", "depth_um", "index_contrast", "opl_um")
 _SURVEYED = 128
-_SPARE = {"width_um": 1.2, "depth_um": 1.2, "index_contrast": 1.2, "opl_um": 1.51}
+_SPARE = 1.35
 """For the cells that are more extreme than any surveyed."""
 
 
@@ -18,14 +20,21 @@ class Planner:
     def __init__(self, recipe: Recipe) -> None:
         needs = sorted((_need(recipe.draw(0, index)) for index in range(_SURVEYED)), key=_cost)
         covering = list(itertools.accumulate(needs, operator.or_))
-        widest = covering[-1]
-        self._roomy = dataclasses.replace(widest, **{name: getattr(widest, name) * by for name, by in _SPARE.items()})
+        self._roomy = functools.reduce(operator.or_, [scope.plan for scope in recipe.scopes], _enlarged(covering[-1]))
         savings = [count * (_cost(self._roomy) - _cost(plan)) for count, plan in enumerate(covering, 1)]
-        self._usual = covering[savings.index(max(savings))]
+        self._usual = covering[max(range(_SURVEYED), key=lambda index: (savings[index], index))]
 
     def plan(self, draw: Draw) -> Plan:
-        need = _need(draw)
-        return self._usual if self._usual | need == self._usual else self._roomy | need
+        need, plan = _need(draw), self._roomy
+        if self._usual | need == self._usual:
+            return self._usual
+        while any(getattr(need, name) > getattr(plan, name) > 0 for name in _SIZES):
+            plan = _enlarged(plan)  # In large steps, so that the rarest cells too share a plan.
+        return plan | need
+
+
+def _enlarged(plan: Plan) -> Plan:
+    return dataclasses.replace(plan, **{name: _SPARE * getattr(plan, name) for name in _SIZES})
 
 
 def _cost(plan: Plan) -> float:

@@ -22,6 +22,7 @@ from qpmsim.errors import within
 from qpmsim.settings import Number
 
 Batch = dict[str, np.ndarray]
+Recorder = Callable[..., np.ndarray]
 
 SEED = Number(0, 2**32 - 1, whole=True)
 _PROBES = 4
@@ -32,7 +33,7 @@ class Sampler:
 
     def __init__(self, recipe: Recipe) -> None:
         self.recipe, self.scope, self._planner = recipe, recipe.scopes[0], Planner(recipe)
-        self._recorders: dict[tuple[qpmsim.Plan, str], Callable[..., np.ndarray]] = {}
+        self._recorders: dict[qpmsim.Plan, Recorder] = {}
         self._truth, self._solve = qpmsim.batched(self._truth_of), qpmsim.batched(self._solution_of)
 
         phantoms = [phantom for strain in recipe.strains for phantom in strain.population.extremes]
@@ -44,9 +45,10 @@ class Sampler:
 
     def batch(self, seed: int, indices: Iterable[int]) -> Batch:
         draws = [self.recipe.draw(seed, index) for index in indices]
+        recorders = [self._recorder(self._planner.plan(draw)) for draw in draws]
         with ThreadPoolExecutor(1) as aside:  # First calls compile, which overlaps on threads.
             truth = aside.submit(_by_group, [(self._truth, draw.phantom.compilable) for draw in draws])
-            return self._measured(draws, map(self._planner.plan, draws)) | truth.result() | self._described(draws)
+            return self._measured(draws, recorders) | truth.result() | self._described(draws)
 
     def stream(self, seed: int, batches: Iterable[Iterable[int]]) -> Iterator[Batch]:
         """Two batches are made ahead, so that drawing and writing leave no core idle."""
@@ -69,8 +71,8 @@ class Sampler:
         rows = [(cell // classes * times + cell * times // cells) * classes + cell % classes for cell in range(cells)]
         draws = [self.recipe.draw(seed, row) for row in rows]
         plans = [self._planner.plan(draw) for draw in draws]
-        full = self._measured(draws, [functools.reduce(operator.or_, plans)] * cells, "thick")
-        ours = self._measured(draws, plans)
+        thick = self._new_recorder(functools.reduce(operator.or_, plans), "thick")
+        full, ours = self._measured(draws, [thick] * cells), self._measured(draws, map(self._recorder, plans))
         contrast = full["frames"] - np.median(full["frames"], axis=(-2, -1), keepdims=True)
         return {
             "cells": cells,
@@ -78,8 +80,7 @@ class Sampler:
             "opl_nm": float(1e3 * np.sqrt(np.nanmean((ours["opl_um"] - full["opl_um"]) ** 2))),
         }
 
-    def _measured(self, draws: list[Draw], plans: Iterable[qpmsim.Plan], fidelity: str | None = None) -> Batch:
-        recorders = [self._recorder(plan, fidelity or self.recipe.fidelity) for plan in plans]
+    def _measured(self, draws: list[Draw], recorders: Iterable[Recorder]) -> Batch:
         changes = [self._changes(draw.scope) for draw in draws]
         inputs = [draw.phantom.compilable for draw in draws], changes, [np.asarray(draw.key) for draw in draws]
         frames = _by_group(list(zip(recorders, *inputs, strict=True)))
@@ -89,14 +90,19 @@ class Sampler:
         """Only what varies is traced, so that all else is built once."""
         return {name: getattr(scope, name) for name in self.recipe.varying}
 
-    def _recorder(self, plan: qpmsim.Plan, fidelity: str) -> Callable[..., np.ndarray]:
+    def _recorder(self, plan: qpmsim.Plan) -> Recorder:
+        # `setdefault` leaves threads that race with the same one.
+        return self._recorders.get(plan) or self._recorders.setdefault(
+            plan, self._new_recorder(plan, self.recipe.fidelity)
+        )
+
+    def _new_recorder(self, plan: qpmsim.Plan, fidelity: str) -> Recorder:
         def record(phantom: Phantom, changes: dict[str, Any], key: jax.Array) -> jax.Array:
             scope = self.scope.replace(**changes, plan=plan, fidelity=fidelity)
             frames = scope.record(phantom, jax.random.wrap_key_data(key))
             return frames.astype(np.uint16) if scope.camera and scope.camera.bit_depth else frames
 
-        known = self._recorders.get((plan, fidelity))
-        return known or self._recorders.setdefault((plan, fidelity), qpmsim.batched(record))
+        return qpmsim.batched(record)
 
     def _solution_of(self, frames: jax.Array, changes: dict[str, Any]) -> dict[str, jax.Array]:
         scope = self.scope.replace(**changes)

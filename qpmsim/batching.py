@@ -12,8 +12,12 @@ from qpmsim.tracing import array_module
 
 T = TypeVar("T")
 
-ACCELERATOR_BATCH = 64
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def least_batch() -> int:
+    """How many inputs it takes to keep the device busy."""
+    return 1 if jax.default_backend() == "cpu" else 64
 
 
 def group_alike(trees: Sequence[Any]) -> list[list[int]]:
@@ -37,10 +41,10 @@ def batched(function: Callable[..., Any], size: int = 1) -> Callable[..., Any]:
     An accelerator takes at least 64 inputs at once. A CPU is faster with one input at a time on each core, `size`
     of them to a call. Either way one size is compiled, so a result does not depend on the batch that it is in.
     """
-    if jax.default_backend() == "cpu":
+    if least_batch() == 1:
         workers, compiled = CORES, jax.jit(lambda piece: jax.lax.map(lambda one: function(*one), piece))
     else:
-        workers, size = 2, max(size, ACCELERATOR_BATCH)
+        workers, size = 2, max(size, least_batch())
         compiled = jax.jit(lambda piece: jax.vmap(function)(*piece))
     pool = ThreadPoolExecutor(workers)
 

@@ -31,7 +31,8 @@ def read_manifest(path: str | Path) -> list[Entry]:
                     raise InputError("`path` is empty")
                 image, mask = (_file(path.parent, row.get(column, "")) for column in ("path", "mask"))
                 assert image is not None
-                entries.append(Entry(image, row.get("label", ""), row.get("group") or row["path"], mask))
+                label, group = (row.get(column, "").replace("\N{NO-BREAK SPACE}", " ") for column in ("label", "group"))
+                entries.append(Entry(image, label, group or row["path"], mask))
         if not entries:
             raise InputError("lists no images")
         return entries

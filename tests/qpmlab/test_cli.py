@@ -7,6 +7,7 @@ import PIL.Image
 import pytest
 import tifffile
 
+import phantoms
 from qpmlab.cli import main
 from qpmsim.files.images import read_image
 from tests.scopes import bump
@@ -115,3 +116,16 @@ def test_demo(run, tmp_path):
     assert len(errors_nm) == 4
     assert max(errors_nm) < 10
     assert np.asarray(PIL.Image.open(tmp_path / "demo/demo.png")).std() > 10
+
+
+def test_a_scene_is_simulated_and_a_population_fitted_to_its_reconstruction(run, tmp_path):
+    (tmp_path / "balls.toml").write_text('kind = "sphere"\ndiameter_um = { uniform = [8, 10] }\nindex = 1.35')
+    scene = 'kind = "scene"\npopulations = ["balls.toml"]\nfield_um = [90, 90]\nshape = [300, 300]\ntouching = 0'
+    (tmp_path / "scene.toml").write_text(scene)
+    run("simulate scene.toml --scope scope.toml --fidelity thin -o frames.tif")
+    assert read_image(tmp_path / "frames.tif").record["specimen"]["populations"] == ["balls.toml"]
+    run("reconstruct frames.tif --scope scope.toml -o opl.tif")
+    (tmp_path / "m.csv").write_text("path\nopl.tif\n")
+    assert "must end in .toml" in run("fit m.csv -o fitted.csv", fails=True)
+    run("fit m.csv -o fitted.toml")
+    assert 8 < np.median(phantoms.load_population("fitted.toml").table["diameter_um"]["quantiles"]) < 11

@@ -60,7 +60,7 @@ def sampler(recipe):
 def quick(monkeypatch, sampler):
     """Every run in a test shares one sampler, and so its compiled code."""
     monkeypatch.setattr("qpmlab.generation.Sampler", lambda _: sampler)
-    monkeypatch.setattr("qpmlab.generation._BLOCK_PIXELS", 1)
+    monkeypatch.setattr("qpmlab.generation.least_batch", lambda: 1)
 
 
 def same_rows(dataset, batch):
