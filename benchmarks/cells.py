@@ -96,14 +96,25 @@ def thin():
     return jobs
 
 
-def deeptrack_rate(count):
-    """A sphere with a nucleus and no organelles, which is its least work for a cell."""
+def deeptrack_optics(**options):
+    warnings.simplefilter("ignore")
     import deeptrack as dt
 
-    warnings.simplefilter("ignore")
-    optics = dt.Brightfield(
-        NA=0.45, wavelength=550e-9, resolution=PIXEL_UM * 1e-6, magnification=1, output_region=(0, 0, *SHAPE)
-    )
+    lens = {"NA": 0.45, "wavelength": 550e-9, "resolution": PIXEL_UM * 1e-6, "magnification": 1}
+    return dt, dt.Brightfield(**lens, output_region=(0, 0, *SHAPE), **options)
+
+
+def deeptrack_errors(mie):
+    """At every focus near the right one. It multiplies an index contrast by the medium's index, so that is undone."""
+    dt, optics = deeptrack_optics(refractive_index_medium=1.335, padding=(32,) * 4)
+    for z in range(-22, -12):
+        sphere = dt.Sphere(position=(64, 64), radius=7.5e-6, refractive_index=1.335 + 0.025 / 1.335, z=z)
+        yield truth.contrast_error(SCOPE, np.asarray(optics(sphere)())[None, ..., 0], mie)
+
+
+def deeptrack_rate(count):
+    """A sphere with a nucleus and no organelles, which is its least work for a cell."""
+    dt, optics = deeptrack_optics()
     rng = np.random.default_rng(0)
     cell = dt.Sphere(position=(64, 64), radius=lambda: 7.5e-6 * rng.lognormal(0, 0.12), refractive_index=1.355, z=12)
     nucleus = dt.Sphere(position=(64, 64), radius=0.7 * cell.radius, refractive_index=1.332, z=12)
@@ -115,9 +126,14 @@ def deeptrack_rate(count):
 def thick():
     cells = draw(128)
     scope = fitted(SCOPE, cells)
-    jobs = {name: job(scope.replace(fidelity=name).record, stacked(cells * MANY), 8) for name in ("thick", "fast")}
-    jobs = {f"qpmsim, {name}": each for name, each in jobs.items()}
+    sphere, jobs = phantoms.Sphere(15, 1.36, shape=SHAPE), {}
+    mie = truth.mie(SCOPE, sphere, grid=1024)
+    for name in ("thick", "fast"):
+        model = scope.replace(fidelity=name)
+        error = truth.contrast_error(SCOPE, model.image(sphere), mie)
+        jobs[f"qpmsim, {name}, {error:.1%} off"] = job(model.record, stacked(cells * MANY), 8)
     if importlib.util.find_spec("deeptrack"):
+        print(f"DeepTrack2 is at best {min(deeptrack_errors(mie)):.1%} from Lorenz-Mie theory")
         pool = ProcessPoolExecutor(CORES, multiprocessing.get_context("spawn"))
         jobs["DeepTrack2, one process"] = lambda: pool.submit(deeptrack_rate, 8).result()
         jobs["DeepTrack2, a process a core"] = lambda: sum(pool.map(deeptrack_rate, [8] * CORES))

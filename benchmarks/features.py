@@ -1,4 +1,4 @@
-"""First call, later calls and peak memory of each feature: `python -m benchmarks.features`.
+"""First call, later calls and peak memory of each feature: `python -m benchmarks.features [FEATURE...]`.
 
 Every row runs in a fresh process, on synthetic cells.
 """
@@ -62,7 +62,44 @@ def reconstruct(shape, preset):
     return lambda: recon.reconstruct(frames, scope)
 
 
+def cell_truth(shape):
+    return lambda: phantoms.Cell(shape=shape).truth(0.27)
+
+
+def cell_gradient(shape):
+    scope = _koehler().replace(fidelity="fast")
+    gradient = jax.jit(jax.grad(lambda cell: (scope.image(cell) ** 2).sum()))
+    return lambda: gradient(phantoms.Cell(shape=shape))
+
+
+def scatter(shape):
+    return phantoms.Culture(["lymphocyte", "sw480"], np.multiply(shape, 0.27), shape=shape).scene
+
+
+def record_scene(shape, fidelity):
+    scope, scene = qpmsim.load_microscope("ozaki2019").replace(fidelity=fidelity), scatter(shape)()
+    return lambda: scope.record(scene, jax.random.key(0))
+
+
+def derive(shape):
+    known = phantoms.Cell(shape=shape).truth(24 / shape[0])
+    return lambda: phantoms.from_measurement(
+        qpmsim.OplMap(known.opl_um, 24 / shape[0]), known.masks["cell"], _koehler()
+    )
+
+
+def fit_sphere(shape):
+    measured = phantoms.Cell(shape=shape).projected(24 / shape[0])
+    return lambda: phantoms.fit_sphere(measured)
+
+
 FEATURES = [
+    *((cell_truth, shape) for shape in [(127, 131), (1021, 1019)]),
+    (cell_gradient, (128, 128)),
+    *((scatter, shape) for shape in [(301, 307), (964, 1292)]),
+    *((record_scene, (301, 307), fidelity) for fidelity in ("fast", "thick")),
+    *((record_scene, (964, 1292), fidelity) for fidelity in ("thin", "fast", "thick")),
+    *((feature, shape) for feature in (derive, fit_sphere) for shape in [(61, 67), (241, 251)]),
     *((image, shape) for shape in [(127, 131), (512, 512), (1621, 1619)]),
     *((specimen_gradient, shape) for shape in [(512, 512), (4096, 4096)]),
     (settings_gradient, (512, 512)),
@@ -101,8 +138,11 @@ def time_commands(folder):
 if __name__ == "__main__":
     print(f"{'':46} first s   later ms   peak MB")
     for feature, *arguments in FEATURES:
+        if sys.argv[1:] and feature.__name__ not in sys.argv:
+            continue
         first_s, later_s, peak_mb = in_fresh_process(_measure, feature, *arguments)
         title = " ".join(map(str, [feature.__name__, *arguments]))
         print(f"{title:46}{first_s:8.1f}{1e3 * later_s:11.0f}{peak_mb:10.0f}", flush=True)
-    with tempfile.TemporaryDirectory() as folder:
-        time_commands(Path(folder))
+    if not sys.argv[1:] or "commands" in sys.argv:
+        with tempfile.TemporaryDirectory() as folder:
+            time_commands(Path(folder))

@@ -18,7 +18,8 @@ class Planner:
     """A cell's plan depends on the recipe and the cell alone, so its frames do not depend on what else is made."""
 
     def __init__(self, recipe: Recipe) -> None:
-        needs = sorted((_need(recipe.draw(0, index)) for index in range(_SURVEYED)), key=_cost)
+        stride = len(recipe.classes) * recipe.time_points + 1  # Another cell each time, at each moment in turn.
+        needs = sorted((_need(recipe.draw(0, index * stride)) for index in range(_SURVEYED)), key=_cost)
         covering = list(itertools.accumulate(needs, operator.or_))
         self._roomy = functools.reduce(operator.or_, [scope.plan for scope in recipe.scopes], _enlarged(covering[-1]))
         savings = [count * (_cost(self._roomy) - _cost(plan)) for count, plan in enumerate(covering, 1)]
