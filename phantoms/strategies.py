@@ -118,14 +118,14 @@ def microscopes(simplest: str | Microscope = "through-focus", **settings: Any) -
         refuse_unknown([simplest], typical, "kind")
         scope, usual = typical[simplest]
         usual |= {"wavelength_um": (0.5, 0.65), "na": (0.3, 0.45), "coherence": (0, 0.6), "focus_um": (-1, 1)}
-        return microscopes(scope, **usual | settings)
+        return microscopes(scope, plan=Plan(), **usual | settings)
 
     refuse_unknown(settings, vars(simplest), "setting")
     ranges = {name: each for name, each in settings.items() if _is_range(name, each)}
     strategies = {name: each for name, each in settings.items() if isinstance(each, st.SearchStrategy)}
     fixed = {name: each for name, each in settings.items() if name not in ranges | strategies}
     start = {name: np.clip(getattr(simplest, name), *np.sort(ends, axis=0)) for name, ends in ranges.items()}
-    scope = simplest.replace(**fixed, **start, plan=Plan() if fixed or ranges else simplest.plan)
+    scope = simplest.replace(**fixed, **start)
     for corner in itertools.product(*ranges.values()):
         scope = scope.planned_for(**dict(zip(ranges, corner, strict=True)))
     return varied(scope, **ranges, **strategies)

@@ -5,15 +5,15 @@ import math
 import numpy as np
 from matplotlib.figure import Figure
 
-from qpmsim import Dataset
+from qpmlab.samples import Batch
 
 SHEET = "contact-sheet.png"
-_CELLS, _COLUMNS = 24, 4
+_CELLS, _COLUMNS = 16, 4
 
 
-def draw_contact_sheet(dataset: Dataset) -> Figure:
+def draw_contact_sheet(batch: Batch, pixel_um: float) -> Figure:
     """For each cell: the first frame, the reconstruction and the truth. The maps share one scale."""
-    cells = [dataset[index] for index in range(min(len(dataset), _CELLS))]
+    cells = [{name: values[index] for name, values in batch.items()} for index in range(len(batch["label"][:_CELLS]))]
     rows, columns = math.ceil(len(cells) / _COLUMNS), min(len(cells), _COLUMNS)
     height, width = cells[0]["opl_um"].shape
     figure = Figure(figsize=(4.8 * max(columns, 2), rows * (0.3 + min(1.6 * height / width, 4)) + 0.5))
@@ -29,7 +29,7 @@ def draw_contact_sheet(dataset: Dataset) -> Figure:
         words = dict.fromkeys(word for word in (cell["label"], cell["population"], cell["stage"]) if word)
         axes.set_title(f"{', '.join(words)}, {cell['dry_mass_pg']:.0f} pg", size=10, parse_math=False)
         axes.set_axis_off()
-    width_um = width * dataset.record["pixel_um"]
+    width_um = width * pixel_um
     figure.suptitle(
         f"Synthetic. Frame, reconstruction, truth: each {width_um:.0f} µm wide; white is {top_um:.2f} µm of OPL"
     )

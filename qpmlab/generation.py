@@ -1,14 +1,13 @@
 """Writing a recipe's cells to a dataset."""
 
+import contextlib
 import math
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from rich import progress
-from rich.console import Console
-
 from qpmlab.contact_sheet import SHEET, draw_contact_sheet
+from qpmlab.progress import progress
 from qpmlab.recipe import Recipe, load_recipe
 from qpmlab.resumable import resumable_folder
 from qpmlab.samples import SEED, Sampler
@@ -57,22 +56,20 @@ def generate(
     block = math.lcm(CHUNK, 2 * least_batch())
 
     with resumable_folder(output, record | {"qpmsim": VERSION}, overwrite) as work, ThreadPoolExecutor(1) as aside:
-        error = None if recipe.fidelity == "thick" else aside.submit(sampler.fidelity_error, seed)
+        error = aside.submit(_fidelity_error, sampler, seed)
         writer, done = WRITERS[format](work.data, record), work.resume_at(CHUNK)
         starts = range(done, count, block)
-        with _Progress(count, done) as shown:
+        with progress(count, done, "cells") as reach:
             blocks = sampler.stream(seed, (range(start, min(start + block, count)) for start in starts))
             for start, batch in zip(starts, blocks, strict=True):
+                if start == 0:
+                    draw_contact_sheet(batch, scope.pixel_um).savefig(work.data / SHEET, dpi=80)
                 writer.write(start, {name: batch.pop(name) for name in IMAGES})
-                work.note(
-                    dict(zip(batch, row, strict=True))
-                    for row in zip(*(c.tolist() for c in batch.values()), strict=True)
-                )
-                shown.reach(min(start + block, count))
-        record |= {"columns": list(next(work.rows())), "fidelity_error": error and error.result()}
+                work.note(batch)
+                reach(min(start + block, count))
+        record |= {"columns": list(next(work.rows())), "fidelity_error": error.result()}
         writer.finish(work.rows, record)
         write_record(work.data, record)
-        draw_contact_sheet(Dataset(work.data)).savefig(work.data / SHEET, dpi=80)
         _check_output(output, overwrite)
 
     said = f"{output}: {count:,} synthetic cells at the {recipe.fidelity} fidelity"
@@ -94,25 +91,7 @@ def _check_output(output: Path, overwrite: bool) -> None:
         raise InputError(f"{output}: holds {others[0]}, which is not part of the dataset; move it first")
 
 
-class _Progress:
-    """A bar on a terminal; in a log, a line for each tenth."""
-
-    def __init__(self, count: int, done: int) -> None:
-        columns = progress.BarColumn(), progress.MofNCompleteColumn(), "cells", progress.TimeRemainingColumn()
-        self._bar = progress.Progress(*columns, console=Console(stderr=True), transient=True)
-        self._task, self._count, self._done = self._bar.add_task("", total=count, completed=done), count, done
-
-    def __enter__(self) -> "_Progress":
-        if self._bar.console.is_terminal:
-            self._bar.start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        if self._bar.console.is_terminal:
-            self._bar.stop()
-
-    def reach(self, done: int) -> None:
-        self._bar.update(self._task, completed=done)
-        if not self._bar.console.is_terminal and 10 * done // self._count > 10 * self._done // self._count:
-            self._bar.console.out(f"{done:,} of {self._count:,} cells")
-        self._done = done
+def _fidelity_error(sampler: Sampler, seed: int) -> dict[str, float] | None:
+    """None for the thick model itself, and for cells that are past its limits."""
+    with contextlib.suppress(InputError):
+        return None if sampler.recipe.fidelity == "thick" else sampler.fidelity_error(seed)

@@ -4,11 +4,12 @@ import contextlib
 import json
 import os
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import filelock
+import numpy as np
 
 from qpmsim import InputError
 
@@ -21,6 +22,10 @@ class Work:
     def __init__(self, folder: Path) -> None:
         self.data, self._notes = folder / "data", folder / "rows.jsonl"
 
+    def begin(self) -> None:
+        self._notes.write_bytes(b"")
+        self.data.mkdir()
+
     def resume_at(self, multiple: int) -> int:
         """Drop the notes after the last whole multiple of rows, and return how many are left."""
         done = size = 0
@@ -32,9 +37,10 @@ class Work:
             notes.truncate(size)
         return done
 
-    def note(self, rows: Iterable[Mapping[str, Any]]) -> None:
+    def note(self, columns: Mapping[str, np.ndarray]) -> None:
+        rows = zip(*(column.tolist() for column in columns.values()), strict=True)
         with self._notes.open("a", encoding="utf-8") as notes:
-            notes.writelines(json.dumps(row) + "\n" for row in rows)
+            notes.writelines(json.dumps(dict(zip(columns, row, strict=True))) + "\n" for row in rows)
 
     def rows(self) -> Iterator[dict[str, Any]]:
         with self._notes.open(encoding="utf-8") as notes:
@@ -48,10 +54,9 @@ def resumable_folder(output: Path, settings: Mapping[str, Any], overwrite: bool)
     if os.path.ismount(output) or Path.cwd().is_relative_to(output):
         raise InputError(f"{output}: this folder cannot be replaced; name a new one inside it")
     folder = output.with_name(output.name + ".partial")
-    work, kept, text = Work(folder), folder / "settings.json", json.dumps(settings, sort_keys=True)
-    if folder.exists() and not (
-        folder.is_dir() and ((folder / _LOCK).exists() or kept.exists() or not any(folder.iterdir()))
-    ):
+    work, kept, text = Work(folder), folder / "qpmsim-settings.json", json.dumps(settings, sort_keys=True)
+    ours = kept.exists() or (folder.is_dir() and all(path.name == _LOCK for path in folder.iterdir()))
+    if folder.exists() and not ours:
         raise InputError(f"{folder}: is in the way of the unfinished output; move it")
     folder.mkdir(parents=True, exist_ok=True)
     try:
@@ -61,16 +66,15 @@ def resumable_folder(output: Path, settings: Mapping[str, Any], overwrite: bool)
     with lock:
         started = work.data.exists()
         if not started or kept.read_text(encoding="utf-8") != text:
-            if started and any(work.rows()) and not overwrite:
+            if started and work.resume_at(1) and not overwrite:
                 raise InputError(
                     f"{folder}: holds a run that was begun with other settings; "
                     "repeat those to finish it, or pass --overwrite to start again"
                 )
             for old in (work.data, folder / "old"):
                 shutil.rmtree(old, ignore_errors=True)
-            (folder / "rows.jsonl").write_bytes(b"")
             kept.write_text(text, encoding="utf-8")
-            work.data.mkdir()
+            work.begin()
         for stray in list(work.data.rglob("*.partial*")):  # Files that a kill caught half written.
             stray.unlink()
         yield work

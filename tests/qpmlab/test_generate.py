@@ -154,6 +154,14 @@ def test_an_interrupted_run_keeps_the_old_result_and_refuses_other_settings(
     same_rows(qpmsim.Dataset(output), sampler.batch(0, range(COUNT)))
 
 
+def test_a_run_that_stops_while_finishing_is_finished(tmp_path, recipe, sampler, quick, monkeypatch):
+    with monkeypatch.context() as patched, pytest.raises(ZeroDivisionError):
+        patched.setattr("qpmlab.generation.write_record", lambda *_: 1 / 0)
+        generate(recipe, tmp_path / "set", COUNT)
+    generate(recipe, tmp_path / "set", COUNT)
+    same_rows(qpmsim.Dataset(tmp_path / "set"), sampler.batch(0, range(COUNT)))
+
+
 def test_the_command_resumes_after_a_kill(tmp_path, sampler):
     (tmp_path / "r.toml").write_text(RECIPE)
     command = [Path(sys.executable).with_name("qpmsim"), "generate", "r.toml", "--count", "700", "-o", "set"]
