@@ -76,10 +76,12 @@ def thin():
     def image_by(scope):
         return lambda opl_um: scope.image(qpmsim.OplMap(opl_um, PIXEL_UM))
 
-    scope = SCOPE.replace(plan=qpmsim.Plan.tight())
+    # Like the peer, at the least padding that is within 1 %.
+    scopes = (SCOPE.replace(plan=qpmsim.Plan.tight(), tolerance=each) for each in (0.08, 0.05, 0.03, 0.02, 0.01))
+    scope = next(scope for scope in scopes if error(image_by(scope)) <= 0.01)
     ours = error(image_by(scope))
     jobs = {
-        f"qpmsim, {ours:.2%} off": job(
+        f"qpmsim at tolerance {scope.tolerance}, {ours:.2%} off": job(
             lambda opl_um, key: scope.record(qpmsim.OplMap(opl_um, PIXEL_UM), key), maps, 32
         ),
         "qpmsim, also drawing each cell": job(scope.replace(fidelity="thin").record, cells, 32),
@@ -87,7 +89,7 @@ def thin():
     if importlib.util.find_spec("chromatix"):
         from chromatix.ops import shot_noise
 
-        side = next((side for side in (128, 144, 160, 180, 192) if error(chromatix_image(side)) <= 0.01), 192)
+        side = next((side for side in (128, 144, 160, 180, 192, 200, 216) if error(chromatix_image(side)) <= 0.01), 256)
         image = chromatix_image(side)
         for way, together in (("vmap", True), ("threads", False)):
             jobs[f"Chromatix at {side}², {error(image):.2%} off, {way}"] = job(

@@ -95,7 +95,9 @@ class Cell(Phantom):
 
     @property
     def _given_form(self) -> Form:
-        height_um = self.diameter_um / self.elongation**0.5 if self.height_um is None else self.height_um
+        height_um = self.height_um
+        if height_um is None:
+            height_um = self.diameter_um / self.elongation**0.5 / (1 + 6 * self.spread * (self.spread > 0))
         return Form(self.diameter_um, height_um, self.elongation, self.spread, self.ruffle)
 
     @property
@@ -133,7 +135,8 @@ class Cell(Phantom):
         # The body is the part of a spread cell that is thick enough for a nucleus.
         body = jax.lax.rsqrt(1 + 0.75 * jnp.maximum(taper(form.spread), 0))
         room_um = radii_um * jnp.stack([1.0, body, body]) * (1 - 0.7 * form.ruffle * jnp.array([0.0, 1, 1]))
-        notches = jnp.maximum(1 - jnp.abs(self.nucleus_lobes - jnp.arange(1.0, 5)), 0) @ jnp.array(_NOTCHES.tolist())
+        lobing = jnp.maximum(1 - jnp.abs(self.nucleus_lobes - jnp.arange(1.0, 5)), 0)
+        notches = (lobing[:, None] * np.array(_NOTCHES)).sum(axis=0)
         crinkles = _within_one(chance["outlines"][1], _CRINKLES) - circle / 2
         nucleus = Lump(
             room_um * jnp.maximum(self.nucleus_size, 1e-4) * jnp.stack([1.0, 1.0, form.elongation**-0.3]),
@@ -166,12 +169,8 @@ class Cell(Phantom):
 
         nucleoli = self.nucleoli * jnp.minimum(self.nucleus_size / 0.2, 1)
         counts = jnp.stack([nucleoli, self.droplets, self.mitochondria, self.granules])
-        # A third of the granules are thinner than their surroundings.
-        height = (
-            height
-            * jnp.clip(counts[np.array(_KIND)] - _NUMBER.astype(float), 0, 1)
-            * jnp.where(granule, 0.4 + 0.9 * strength, 1)
-        )
+        present = jnp.clip(counts[np.array(_KIND)] - _NUMBER.astype(float), 0, 1)
+        height = height * present * jnp.where(granule, 0.4 + 0.9 * strength, 1)  # A third of granules are hollows.
         width_um = width * self.bump_width * (1 + 0.3 * heading[:, 0]) * self._sphere_um
         peak_um = height * self.bump_height * self._sphere_um * (self.index - self.medium_index)
         # However tall and wide they are, the bumps leave the cytoplasm half of the mass.
