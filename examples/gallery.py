@@ -22,7 +22,7 @@ def panels():
     dividing = phantoms.TimeLapse(bump_height=0.04, chromatin=0.03, seed=7, rotation_deg=20)
     for time_min in (0, 5, 10, 16, 21, 25.5, 28, 33):
         cell = dividing.replace(time_min=time_min)
-        yield f"{cell.stage}, {time_min} min", cell, 40
+        yield f"{cell.stage}, {time_min} min", cell, 40 if time_min < 6 else 22 if time_min < 23 else 30
     for time_min in (0, 70, 120, 180):
         yield f"twin, {time_min} min", dividing.replace(time_min=time_min, divides=False), 40
     yield "top-hat, 14 %", phantoms.TopHat(bump_height=0.14), 18
