@@ -77,7 +77,7 @@ def thin():
         return lambda opl_um: scope.image(qpmsim.OplMap(opl_um, PIXEL_UM))
 
     # Like the peer, at the least padding that is within 1 %.
-    scopes = (SCOPE.replace(plan=qpmsim.Plan.tight(), tolerance=each) for each in (0.08, 0.05, 0.03, 0.02, 0.01))
+    scopes = (SCOPE.replace(plan=qpmsim.Plan.tight(), tolerance=each) for each in (0.2, 0.1, 0.05, 0.02, 0.01))
     scope = next(scope for scope in scopes if error(image_by(scope)) <= 0.01)
     ours = error(image_by(scope))
     jobs = {

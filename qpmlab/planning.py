@@ -19,14 +19,14 @@ class Planner:
 
     def __init__(self, recipe: Recipe) -> None:
         stride = len(recipe.classes) * recipe.time_points + 1  # Another cell each time, at each moment in turn.
-        needs = sorted((_need(recipe.draw(0, index * stride)) for index in range(_SURVEYED)), key=_cost)
+        needs = sorted((plan_needed(recipe.draw(0, index * stride)) for index in range(_SURVEYED)), key=_cost)
         covering = list(itertools.accumulate(needs, operator.or_))
         self._roomy = functools.reduce(operator.or_, [scope.plan for scope in recipe.scopes], _enlarged(covering[-1]))
         savings = [count * (_cost(self._roomy) - _cost(plan)) for count, plan in enumerate(covering, 1)]
         self._usual = covering[max(range(_SURVEYED), key=lambda index: (savings[index], index))]
 
     def plan(self, draw: Draw) -> Plan:
-        need, plan = _need(draw), self._roomy
+        need, plan = plan_needed(draw), self._roomy
         if self._usual | need == self._usual:
             return self._usual
         while any(getattr(need, name) > getattr(plan, name) > 0 for name in _SIZES):
@@ -42,7 +42,7 @@ def _cost(plan: Plan) -> float:
     return plan.width_um**2 * plan.depth_um * plan.index_contrast
 
 
-def _need(draw: Draw) -> Plan:
+def plan_needed(draw: Draw) -> Plan:
     """The costly bounds are taken from the cell itself, without rounding them up to a rung."""
     plan, (width_um, depth_um, index_contrast) = draw.scope.planned_for(draw.phantom).plan, draw.phantom.extent
     exact = {"width_um": width_um, "depth_um": depth_um, "index_contrast": index_contrast}

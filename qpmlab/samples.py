@@ -15,7 +15,7 @@ import numpy as np
 import qpmsim
 import recon
 from phantoms import Phantom
-from qpmlab.planning import Planner
+from qpmlab.planning import Planner, plan_needed
 from qpmlab.recipe import Draw, Recipe, load_recipe
 from qpmsim.batching import group_alike, stacked
 from qpmsim.errors import within
@@ -45,10 +45,9 @@ class Sampler:
 
     def batch(self, seed: int, indices: Iterable[int]) -> Batch:
         draws = [self.recipe.draw(seed, index) for index in indices]
-        recorders = [self._recorder(self._planner.plan(draw)) for draw in draws]
         with ThreadPoolExecutor(1) as aside:  # First calls compile, which overlaps on threads.
             truth = aside.submit(_by_group, [(self._truth, draw.phantom.compilable) for draw in draws])
-            return self._measured(draws, recorders) | truth.result() | self._described(draws)
+            return self._measured(draws, map(self._recorder, draws)) | truth.result() | self._described(draws)
 
     def stream(self, seed: int, batches: Iterable[Iterable[int]]) -> Iterator[Batch]:
         """Two batches are made ahead, so that drawing and writing leave no core idle."""
@@ -70,9 +69,9 @@ class Sampler:
         # Rows of each class in turn, spread over the time points.
         rows = [(cell // classes * times + cell * times // cells) * classes + cell % classes for cell in range(cells)]
         draws = [self.recipe.draw(seed, row) for row in rows]
-        plans = [self._planner.plan(draw) for draw in draws]
-        thick = self._new_recorder(functools.reduce(operator.or_, plans), "thick")
-        full, ours = self._measured(draws, [thick] * cells), self._measured(draws, map(self._recorder, plans))
+        needs = (plan_needed(draw._replace(scope=draw.scope.replace(fidelity="thick"))) for draw in draws)
+        full = self._measured(draws, [self._new_recorder(functools.reduce(operator.or_, needs), "thick")] * cells)
+        ours = self._measured(draws, map(self._recorder, draws))
         contrast = full["frames"] - np.median(full["frames"], axis=(-2, -1), keepdims=True)
         return {
             "cells": cells,
@@ -90,7 +89,8 @@ class Sampler:
         """Only what varies is traced, so that all else is built once."""
         return {name: getattr(scope, name) for name in self.recipe.varying}
 
-    def _recorder(self, plan: qpmsim.Plan) -> Recorder:
+    def _recorder(self, draw: Draw) -> Recorder:
+        plan = self._planner.plan(draw)
         # `setdefault` leaves threads that race with the same one.
         return self._recorders.get(plan) or self._recorders.setdefault(
             plan, self._new_recorder(plan, self.recipe.fidelity)

@@ -196,6 +196,11 @@ def test_nothing_of_the_user_is_replaced(tmp_path, recipe, quick):
     assert (tmp_path / "new.partial/notes.txt").exists()
 
 
+def test_the_thin_fidelity_records_how_far_it_is_from_the_thick(tmp_path, recipe):
+    assert "from the thick model" in generate(recipe, tmp_path / "set", 2, fidelity="thin")
+    assert 0.03 < qpmsim.Dataset(tmp_path / "set").record["fidelity_error"]["frames"] < 0.4
+
+
 def test_a_later_format_is_refused(tmp_path):
     (tmp_path / "dataset.json").write_text(json.dumps({"qpmsim": "9.0", "format_version": 2}))
     with pytest.raises(qpmsim.InputError, match="upgrade"):
