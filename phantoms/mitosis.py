@@ -1,5 +1,6 @@
 """A spread cell through time: it rounds up, and divides or does not."""
 
+from collections.abc import Callable
 from typing import ClassVar
 
 import jax
@@ -12,7 +13,6 @@ from phantoms.cell import Cell, Form, unit
 from phantoms.phantom import parse_switch
 from phantoms.shapes import shadow_area_um2
 from qpmsim.settings import MICROMETRES, Number, Value, setting
-from qpmsim.tracing import array_module
 
 CHROMOSOMES, BEADS = 23, 5
 STAGES = {
@@ -25,6 +25,12 @@ STAGES = {
     "daughters": 1.0,
 }
 """When each begins, as a share of the duration."""
+
+
+def _rise(share: Value) -> Value:
+    """`smoothstep` that keeps a plain value plain, as the extent must be."""
+    share = jnp.clip(share, 0, 1) if isinstance(share, jax.Array) else min(max(share, 0.0), 1.0)
+    return share * share * (3 - 2 * share)
 
 
 class TimeLapse(Cell):
@@ -55,39 +61,37 @@ class TimeLapse(Cell):
         reached = [name for name, start in STAGES.items() if self.progress >= start]
         return reached[-1] if self.divides else reached[:2][-1]
 
-    def _during(self, start: float, end: float) -> Value:
-        """A smooth rise from 0 to 1 over part of a division; 0 in a cell that does not divide."""
-        return self.divides * self._rise(start, end)
-
-    def _rise(self, start: float, end: float) -> Value:
-        share = array_module(self.progress).clip((self.progress - start) / (end - start), 0, 1)
-        return share * share * (3 - 2 * share)
+    @property
+    def _during(self) -> Callable[[float, float], Value]:
+        """Gives a smooth rise from 0 to 1 over part of a division; 0 in a cell that does not divide."""
+        progress = self.divides * self.progress
+        return lambda start, end: _rise((progress - start) / (end - start))
 
     @property
     def form(self) -> Form:
-        first = self._given_form
-        rounded = self._during(0, 0.36) + (1 - self.divides) * self._rise(0, 1)
-        volume_um3 = first.volume_um3 * (1 + self.swelling * (self._during(0.05, 0.45) - 0.7 * self._during(0.75, 1.2)))
+        first, during = self._given_form, self._during
+        rounded = during(0, 0.36) + (1 - self.divides) * _rise(self.progress)
+        volume_um3 = first.volume_um3 * (1 + self.swelling * (during(0.05, 0.45) - 0.7 * during(0.75, 1.2)))
         ball = Form(
             diameter_um=1.0,
             height_um=1.0,
-            elongation=1.04 + 0.16 * (self._during(0.6, 0.76) - self._during(0.76, 1)),
+            elongation=1.04 + 0.16 * (during(0.6, 0.76) - during(0.76, 1)),
             spread=0.0,
-            ruffle=0.1 * first.ruffle * (1 - self._during(0.58, 0.68)),
-            furrow=0.55 * self._during(0.68, 0.86) + 0.5 * self._during(0.78, 1.05),
+            ruffle=0.1 * first.ruffle * (1 - during(0.58, 0.68)),
+            furrow=0.55 * during(0.68, 0.86) + 0.5 * during(0.78, 1.05),
         )
         ball = ball._replace(diameter_um=(volume_um3 / ball.volume_um3 * ball.elongation**0.5) ** (1 / 3))
         now = Form(*(before + rounded * (after - before) for before, after in zip(first, ball, strict=True)))
         return now._replace(height_um=now.height_um * volume_um3 / now.volume_um3)
 
     def anatomy(self) -> Anatomy:
-        chance = self._chance(chromosomes=(CHROMOSOMES, 8))
+        chance, during = self._chance(chromosomes=(CHROMOSOMES, 8)), self._during
         anatomy = self._anatomy(chance)
         organelles = anatomy.organelles
-        kept = 1 - (organelles.names == "nucleoli") * self._during(0.15, 0.27)
+        kept = 1 - (organelles.names == "nucleoli") * during(0.15, 0.27)
         organelles = organelles._replace(peak_um=organelles.peak_um * kept)
         # The envelope breaks down after prophase, and new nuclei grow once the furrow is deep.
-        intact, regrown = 1 - self._during(0.28, 0.38), self._during(0.88, 1.1)
+        intact, regrown = 1 - during(0.28, 0.38), during(0.88, 1.1)
         size = jnp.where(intact > 0, 1, 1e-4 + 0.85 * regrown)
         return anatomy._replace(
             nucleus=anatomy.nucleus._replace(radii_um=anatomy.nucleus.radii_um * size),
@@ -99,7 +103,8 @@ class TimeLapse(Cell):
     def _chromatin(self, chance: jax.Array, anatomy: Anatomy) -> Organelles:
         """Each chromosome is two sister rows of beads, on the axes (sister, chromosome, bead, zyx)."""
         radius_um, (half_height_um, _, half_length_um) = self._sphere_um / 2, anatomy.membrane.lump.radii_um
-        aligned, parted, packed = self._during(0.3, 0.46), self._during(0.6, 0.76), self._during(0.74, 0.92)
+        during = self._during
+        aligned, parted, packed = during(0.3, 0.46), during(0.6, 0.76), during(0.74, 0.92)
 
         def vector(z: Value, y: Value, x: Value) -> jax.Array:
             return jnp.array([z, y, x], float).reshape(1, 1, 1, 3)
@@ -120,7 +125,7 @@ class TimeLapse(Cell):
         places_um += along * arm_um * vector(1, 1 - 0.5 * parted, (1 - 0.2 * aligned) * (1 - parted))
         places = (places_um / vector(half_height_um, 1, 1)).reshape(-1, 3)
 
-        condensed = self._during(0.12, 0.3) - self._during(0.92, 1.4)
+        condensed = during(0.12, 0.3) - during(0.92, 1.4)
         width_um = jnp.full(len(places), radius_um * (0.22 - 0.11 * condensed))
         each_um3 = self.chromatin * condensed * anatomy.optical_volume_um3 / len(places)
         return Organelles(places, width_um, each_um3 / shadow_area_um2(width_um), np.full(len(places), "chromatin"))

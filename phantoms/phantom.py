@@ -119,6 +119,9 @@ class Phantom(Body):
 
 @functools.partial(jax.jit, static_argnames="pixel_um")
 def _truth(phantom: Phantom, pixel_um: float) -> tuple[Any, ...]:
-    masks = fenced(lambda y, x, body: body.masks(y, x, pixel_um), *phantom.mesh_um(pixel_um), phantom)
+    def images(y_um: jax.Array, x_um: jax.Array, phantom: Phantom) -> tuple[jax.Array, Masks]:
+        return phantom.totals(y_um, x_um, pixel_um)[0], phantom.masks(y_um, x_um, pixel_um)
+
     volume_um3, optical_volume_um3 = phantom.amounts(pixel_um)
-    return phantom.projected(pixel_um).opl_um, masks, optical_volume_um3 / REFRACTIVE_INCREMENT_UM3_PER_PG, volume_um3
+    mass_pg = optical_volume_um3 / REFRACTIVE_INCREMENT_UM3_PER_PG
+    return *fenced(images, *phantom.mesh_um(pixel_um), phantom), mass_pg, volume_um3

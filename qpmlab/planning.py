@@ -44,6 +44,5 @@ def _cost(plan: Plan) -> float:
 
 def plan_needed(draw: Draw) -> Plan:
     """The costly bounds are taken from the cell itself, without rounding them up to a rung."""
-    plan, (width_um, depth_um, index_contrast) = draw.scope.planned_for(draw.phantom).plan, draw.phantom.extent
-    exact = {"width_um": width_um, "depth_um": depth_um, "index_contrast": index_contrast}
+    plan, exact = draw.scope.planned_for(draw.phantom).plan, draw.phantom.extent._asdict()
     return dataclasses.replace(plan, **{name: min(getattr(plan, name), 1.001 * exact[name]) for name in exact})

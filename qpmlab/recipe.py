@@ -25,6 +25,8 @@ class Strain(NamedTuple):
     """One `[[cells]]` table."""
 
     population: Population
+    """Its members have no label, so that they share compiled code as they are."""
+    label: str
     name: str
     share: float
     """Its weight among the strains with the same label."""
@@ -36,6 +38,7 @@ class Draw(NamedTuple):
     phantom: Phantom
     scope: Microscope
     key: jax.Array
+    label: str
     population: str
     group: int
     optics: dict[str, Any]
@@ -67,7 +70,7 @@ class Recipe:
         for number, cells in enumerate(table["cells"], 1):
             with within(f"in [[cells]] number {number}"):
                 strain = self._strain(_table({"cells": cells}, "cells"), folder)
-            self.classes.setdefault(strain.population.table["label"], []).append(strain)
+            self.classes.setdefault(strain.label, []).append(strain)
 
     def _strain(self, cells: Mapping[str, Any], folder: Path) -> Strain:
         settings = dict(cells)
@@ -78,7 +81,7 @@ class Recipe:
         if self.time_points > 1 and not is_distribution(population.table.get("time_min")):
             raise InputError("with several `time_points`, `time_min` must be a distribution")
         label = population.table.get("label") or name
-        return Strain(population.replace(label=label, shape=list(self.scopes[0].field_shape)), name, share)
+        return Strain(population.replace(label="", shape=list(self.scopes[0].field_shape)), label, name, share)
 
     @property
     def strains(self) -> list[Strain]:
@@ -87,7 +90,10 @@ class Recipe:
     @property
     def table(self) -> dict[str, Any]:
         """The whole recipe, with the presets and populations that it names written out."""
-        cells = [{"name": strain.name, "share": strain.share, **strain.population.table} for strain in self.strains]
+        cells = [
+            {"name": strain.name, "share": strain.share, **strain.population.table, "label": strain.label}
+            for strain in self.strains
+        ]
         settings = {"microscope": self._microscope, "reconstruction": self.reconstruction, "cells": cells}
         table = {"fidelity": self.fidelity, "time_points": self.time_points, **settings}
         return jax.tree.map(lambda leaf: np.asarray(leaf).tolist(), table)
@@ -114,7 +120,7 @@ class Recipe:
         moment = {"time_min": (time_point + shares["clock"]) / self.time_points} if self.time_points > 1 else {}
         scope = _tightly_planned(self._optics.at(shares)) if self.varying else self.scopes[0]
         phantom = strain.population.sample(cell_key, **moment)
-        return Draw(phantom, scope, noise_key, strain.name, group, self._optics.values_at(shares))
+        return Draw(phantom, scope, noise_key, strain.label, strain.name, group, self._optics.values_at(shares))
 
 
 _WIDEST = Plan(**dict.fromkeys(vars(Plan()), np.inf))

@@ -46,7 +46,7 @@ class Sampler:
     def batch(self, seed: int, indices: Iterable[int]) -> Batch:
         draws = [self.recipe.draw(seed, index) for index in indices]
         with ThreadPoolExecutor(1) as aside:  # First calls compile, which overlaps on threads.
-            truth = aside.submit(_by_group, [(self._truth, draw.phantom.compilable) for draw in draws])
+            truth = aside.submit(_by_group, [(self._truth, draw.phantom) for draw in draws])
             return self._measured(draws, map(self._recorder, draws)) | truth.result() | self._described(draws)
 
     def stream(self, seed: int, batches: Iterable[Iterable[int]]) -> Iterator[Batch]:
@@ -81,7 +81,7 @@ class Sampler:
 
     def _measured(self, draws: list[Draw], recorders: Iterable[Recorder]) -> Batch:
         changes = [self._changes(draw.scope) for draw in draws]
-        inputs = [draw.phantom.compilable for draw in draws], changes, [np.asarray(draw.key) for draw in draws]
+        inputs = [draw.phantom for draw in draws], changes, [np.asarray(draw.key) for draw in draws]
         frames = _by_group(list(zip(recorders, *inputs, strict=True)))
         return {"frames": frames} | self._solve(frames, stacked(changes))
 
@@ -117,7 +117,7 @@ class Sampler:
 
     def _described(self, draws: list[Draw]) -> Batch:
         texts = {
-            "label": [draw.phantom.label for draw in draws],
+            "label": [draw.label for draw in draws],
             "population": [draw.population for draw in draws],
             "stage": [draw.phantom.stage for draw in draws],
             "group": [draw.group for draw in draws],
@@ -129,7 +129,7 @@ class Sampler:
         }
 
     def _parts(self, phantom: Phantom) -> Iterable[str]:
-        return jax.eval_shape(lambda each: each.truth(self.scope.pixel_um).masks, phantom.compilable)
+        return jax.eval_shape(lambda each: each.truth(self.scope.pixel_um).masks, phantom)
 
 
 def _numbers(table: dict[str, Any]) -> dict[str, float]:

@@ -35,6 +35,8 @@ class Number:
     whole: bool = False
 
     def __call__(self, name: str, value: Any) -> Any:
+        if isinstance(value, float) and not (self.shape or self.whole) and self.least < value < self.most:
+            return np.float64(value)  # The usual case, which a dataset meets for every setting of every cell.
         traced = is_traced(value)
         try:
             array = jnp.asarray(value) if traced else np.asarray(value)

@@ -55,7 +55,7 @@ def test_phantoms_page_runs():
 def test_toml_blocks_load(tmp_path, text):
     (tmp_path / "block.toml").write_text(text, encoding="utf-8")
     if "[[cells]]" in text:
-        assert qpmlab.load_recipe(tmp_path / "block.toml").draw(0, 0).phantom.label
+        assert qpmlab.load_recipe(tmp_path / "block.toml").draw(0, 0).label
     elif "population =" in text:
         assert phantoms.load_population(tmp_path / "block.toml").extremes
     else:
