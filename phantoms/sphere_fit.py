@@ -10,6 +10,7 @@ import scipy
 
 from phantoms.sphere import Sphere
 from qpmsim import InputError, OplMap
+from qpmsim.optics.fourier import fast_length
 from qpmsim.resample import blurred
 from qpmsim.settings import Number
 
@@ -98,7 +99,10 @@ def _sphere(values: np.ndarray | jax.Array, shape: Any, medium_index: float) -> 
 @functools.partial(jax.jit, static_argnums=2)
 def _map(values: jax.Array, target_um: jax.Array, pixel_um: float, medium_index: float) -> jax.Array:
     opl_um = _sphere(values, target_um.shape, medium_index).projected(pixel_um).opl_um
-    return blurred(opl_um, (values[4] / pixel_um) ** 2) + values[5] * _CONTRAST_UNIT
+    padded_um = jnp.pad(opl_um, [(0, fast_length(side) - side) for side in opl_um.shape], mode="edge")
+    return (
+        blurred(padded_um, (values[4] / pixel_um) ** 2)[: len(opl_um), : opl_um.shape[1]] + values[5] * _CONTRAST_UNIT
+    )
 
 
 @functools.partial(jax.jit, static_argnums=2)
