@@ -40,6 +40,33 @@ def _phasor_jvp(primals: tuple[jax.Array], tangents: tuple[jax.Array]) -> tuple[
     return value, jax.lax.complex(-value.imag * angle, value.real * angle)
 
 
+_ARCTANGENT = (
+    np.polynomial.Chebyshev.interpolate(lambda square: np.arctan(np.sqrt(square)) / np.sqrt(square), 7, [0, 1])
+    .convert(kind=np.polynomial.Polynomial)
+    .coef[::-1]
+    .tolist()
+)
+
+
+@jax.custom_jvp
+def angle(field: jax.Array) -> jax.Array:
+    """The argument of a complex field; in float32 by a polynomial that vectorises, within 1e-6."""
+    if field.dtype != jnp.complex64:
+        return jnp.angle(field)
+    along, across = jnp.abs(field.real), jnp.abs(field.imag)
+    tangent = jnp.minimum(along, across) / jnp.maximum(jnp.maximum(along, across), 1e-30)
+    octant = tangent * _horner(_ARCTANGENT, tangent * tangent)
+    quadrant = jnp.where(across > along, jnp.pi / 2 - octant, octant)
+    half = jnp.where(field.real < 0, jnp.pi - quadrant, quadrant)
+    return jnp.where(field.imag < 0, -half, half)
+
+
+@angle.defjvp
+def _angle_jvp(primals: tuple[jax.Array], tangents: tuple[jax.Array]) -> tuple[jax.Array, jax.Array]:
+    (field,), (change,) = primals, tangents
+    return angle(field), (field.real * change.imag - field.imag * change.real) / (power(field) + 1e-30)
+
+
 def sinc(x: jax.Array) -> jax.Array:
     """`sin(πx) / πx`."""
     tiny = jnp.abs(x) < 1e-4

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from qpmsim.errors import InputError
-from qpmsim.resample import sample_at, turned
+from qpmsim.resample import moved_back, sample_at, turned
 from qpmsim.settings import MICROMETRES, Number, Settings, Value, setting
 from qpmsim.specimens import centred_mesh_um
 
@@ -22,22 +22,17 @@ class FlippingModule(Settings):
     def join(self, planes: Float[Array, "2 y x"], pixel_um: float) -> Float[Array, "1 y 2*x"]:
         y, x = centred_mesh_um(planes.shape[1:], 1.0)
         shift = self.shift_um / pixel_um
-        moved = _sample_from_middle(planes[1], *turned(y - shift[0], x - shift[1], -self.rotation_deg))
+        y, x = turned(y - shift[0], x - shift[1], -self.rotation_deg)
+        moved = sample_at(planes[1], y + planes.shape[1] // 2, x + planes.shape[2] // 2)
         return jnp.concatenate([planes[0], moved[:, ::-1]], axis=1)[None]
 
     @functools.partial(jax.jit, static_argnames="pixel_um")
     def split(self, sensor: Float[Array, "1 y 2*x"], pixel_um: float) -> Float[Array, "2 y x"]:
-        """Undo `join`."""
+        """Undo `join`. The second plane is NaN where it missed the sensor."""
         if sensor.shape[0] != 1 or sensor.shape[2] % 2:
             raise InputError(
                 f"with [flipping] a recording is one frame of even width, but this is {sensor.shape[0]} "
                 f"of width {sensor.shape[2]}"
             )
         first, mirrored = jnp.split(sensor[0], 2, axis=1)
-        y, x = turned(*centred_mesh_um(first.shape, 1.0), self.rotation_deg)
-        shift = self.shift_um / pixel_um
-        return jnp.stack([first, _sample_from_middle(mirrored[:, ::-1], y + shift[0], x + shift[1])])
-
-
-def _sample_from_middle(image: jax.Array, y: jax.Array, x: jax.Array) -> jax.Array:
-    return sample_at(image, y + image.shape[0] // 2, x + image.shape[1] // 2)
+        return jnp.stack([first, moved_back(mirrored[:, ::-1], self.shift_um / pixel_um, self.rotation_deg)])

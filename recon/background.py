@@ -32,11 +32,11 @@ def remove_background(opl_um: Float[Array, "y x"], pixel_um: float, model: str =
     coarse = jax.lax.stop_gradient(opl_um[::stride, ::stride])
 
     def mask_again(_: int, cells: jax.Array) -> jax.Array:
-        return _outliers(_levelled(coarse, cells, degree), math.ceil(MARGIN_UM / pixel_um / stride))
+        return _outliers(_less_polynomial(coarse, cells, degree), math.ceil(MARGIN_UM / pixel_um / stride))
 
     def settle(cells: jax.Array) -> tuple[jax.Array, jax.Array]:
         cells = jax.lax.fori_loop(0, 4, mask_again, cells)
-        return cells, typical(jnp.abs(_levelled(coarse, cells, degree)), 0.15)
+        return cells, typical(jnp.abs(_less_polynomial(coarse, cells, degree)), 0.15)
 
     nothing = jnp.zeros(coarse.shape, bool)
     if model == "two-pass":
@@ -45,7 +45,12 @@ def remove_background(opl_um: Float[Array, "y x"], pixel_um: float, model: str =
         # A fit to everything follows a cell that fills the field, so a fit to the border competes with it.
         masks, misfits = jax.lax.map(settle, jnp.stack([nothing, nothing.at[2:-2, 2:-2].set(True)]))
         cells = masks[jnp.argmin(misfits)]
-    return _levelled(opl_um, to_pixels(cells, opl_um.shape, stride), degree)
+    return _less_polynomial(opl_um, to_pixels(cells, opl_um.shape, stride), degree)
+
+
+def levelled(opl_um: jax.Array, pixel_um: float, model: str | None) -> jax.Array:
+    """As `reconstruct` reads its `background`."""
+    return opl_um if model == "none" else remove_background(opl_um, pixel_um, model or "paraboloid")
 
 
 def _outliers(residual: jax.Array, margin: int) -> jax.Array:
@@ -56,7 +61,7 @@ def _outliers(residual: jax.Array, margin: int) -> jax.Array:
     return dilate(~dilate(inlier, 1), margin + 1)  # The margin goes round objects, not round noisy pixels.
 
 
-def _levelled(image: jax.Array, cells: jax.Array, degree: int) -> jax.Array:
+def _less_polynomial(image: jax.Array, cells: jax.Array, degree: int) -> jax.Array:
     valid = jnp.isfinite(image)
     weights = jnp.where(valid, jnp.where(cells, MASKED_WEIGHT, 1.0), 0)
     return image - _fit_polynomial(jnp.where(valid, image, 0), weights, degree)

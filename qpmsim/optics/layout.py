@@ -88,7 +88,7 @@ def lay_out(
     _refuse_past(max(*padded, *intensity_band.shape), 1.5 * MAX_SIDE_PX, "samples a side", "`pixel_um` and defocus")
 
     # Multislice is itself a few percent from the exact field, so fewer waves serve it.
-    source = _source(
+    source = source_for(
         plan, plan.blur_um + depth_blur_um / 4, strictness if thin else strictness / 2.5, 8 if fast else 16
     )
     lines = max(1, _lines(plan, passes, tolerance) - fast)
@@ -121,7 +121,7 @@ def _ringing_um(plan: Plan, side_um: float) -> float:
     return (2 + coherent + halo) / plan.cutoff_per_um
 
 
-def _source(plan: Plan, blur_um: float, strictness: float, fewest: int) -> Source:
+def source_for(plan: Plan, blur_um: float, strictness: float, fewest: int) -> Source:
     if plan.coherence == 0:
         return Source(1)
     # Neighbouring waves must cast overlapping images, and must sample the pupil's rim evenly.

@@ -1,4 +1,4 @@
-"""N-step phase retrieval."""
+"""The complex fringe term of interferograms whose steps are known."""
 
 import math
 
@@ -22,18 +22,37 @@ def fringe_field(frames: Float[Array, "frame y x"], steps_deg: Value) -> Complex
     return _combine(_fit_weights(steps_deg)[1:], frames)
 
 
+def hariharan_field(frames: Float[Array, "5 y x"], steps_deg: Value) -> Complex[Array, "y x"]:
+    """The same from five frames a quarter turn apart, in a way that cancels a common error of the steps."""
+    xp = array_module(steps_deg)
+    gaps_deg = xp.diff(xp.asarray(steps_deg))
+    if len(gaps_deg) != 4 or not (is_traced(gaps_deg) or np.allclose(gaps_deg, 90 * np.sign(gaps_deg[0]), atol=20)):
+        raise InputError("Hariharan's method needs five `steps_deg` that are 90° apart")
+    weights = np.array([-1, -2j, 2, 2j, -1]) / 4
+    field = _combine(xp.stack([weights.real, weights.imag * xp.sign(gaps_deg[0])]), frames)
+    return field * xp.exp(1j * xp.radians(steps_deg[2]))
+
+
 def fringe_mean(frames: Float[Array, "frame y x"], steps_deg: Value) -> Float[Array, "y x"]:
     """The `a` of the same fit."""
     return jnp.tensordot(_fit_weights(steps_deg)[0], frames, 1, precision="highest")
 
 
-def _fit_weights(steps_deg: Value) -> Float[Array, "3 frame"]:
+def _design(steps_deg: Value) -> Float[Array, "frame 3"]:
     xp = array_module(steps_deg)
     steps = xp.radians(xp.asarray(steps_deg))
-    design = xp.stack([xp.ones_like(steps), xp.cos(steps), xp.sin(steps)], axis=1)
-    if not is_traced(design) and (len(steps) < 3 or np.linalg.cond(design) > 100):
-        raise InputError("`steps_deg` needs three clearly different steps, in degrees, to give a phase")
-    return xp.linalg.solve((design[:, :, None] * design[:, None]).sum(axis=0), design.T)
+    return xp.stack([xp.ones_like(steps), xp.cos(steps), xp.sin(steps)], axis=1)
+
+
+def refuse_alike(steps_deg: Value, message: str = "`steps_deg` needs three clearly different steps, in degrees, to give a phase") -> None:
+    if not is_traced(steps_deg) and not (len(steps_deg) >= 3 and np.isfinite(steps_deg).all() and np.linalg.cond(_design(steps_deg)) < 100):
+        raise InputError(message)
+
+
+def _fit_weights(steps_deg: Value) -> Float[Array, "3 frame"]:
+    refuse_alike(steps_deg)
+    design = _design(steps_deg)
+    return array_module(design).linalg.solve((design[:, :, None] * design[:, None]).sum(axis=0), design.T)
 
 
 @jax.jit

@@ -1,0 +1,183 @@
+"""The phase steps and the lamp's gain in each frame, from the frames themselves.
+
+Frame k is `gain_k · (a + Re(c · exp(-i · step_k)))`. With the right steps and gains, and only with those, three things
+hold whatever the phase: `a` and `c` explain every frame; `a` is the mean of the two arms' intensities, of which `|c|`
+gives one; and `a` is as smooth as the lamp. None of them needs the phase to cover a whole fringe.
+"""
+
+import functools
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from qpmsim.settings import Value
+from recon.filters import typical
+
+CANDIDATES = 150_000
+SAMPLES = 2048
+INDEPENDENT_SAMPLES = 400
+"""How many the samples count for against the priors: their errors are not all noise."""
+ITERATIONS = 24
+_TRUST = np.array([[1], [0.5]])
+"""Defocus brightens a cell, so the third condition holds less well than the second."""
+
+
+class Steps(NamedTuple):
+    steps_deg: Float[Array, " frame"]
+    gains: Float[Array, " frame"]
+    """With a mean of 1."""
+    uncertainty_deg: Float[Array, " frame"]
+
+
+class _Samples(NamedTuple):
+    light: Float[Array, "frame sample"]
+    slopes: Float[Array, "2 frame sample"]
+    lamp_terms: Float[Array, "6 sample"]
+    """A paraboloid's, at the samples."""
+
+
+@jax.jit
+def fit_steps(frames: Float[Array, "frame y x"], nominal_deg: Value = None) -> Steps:
+    """Nominal steps are kept, with equal gains, unless the frames clearly contradict them.
+
+    Without nominal ones the first step is zero, and the sign of all is arbitrary. The result has no gradient.
+    """
+    samples, count = _sampled(jax.lax.stop_gradient(frames).astype(float)), len(frames)
+    if nominal_deg is None:
+        even = jnp.asarray(np.radians([360 / count, 55, 100])[:, None] * np.arange(count))
+        rough = _from_ellipse(samples.light)
+        starts = jnp.concatenate([jnp.stack([rough, even[0][jnp.argsort(jnp.argsort(rough))]]), even])
+        fits, covariances, scales = jax.lax.map(lambda start: _descend(samples, start, 10.0), starts)
+        best = jnp.argmin(jnp.nan_to_num(jnp.log(scales[:, 1]) @ jnp.array([count - 3.0, 1, 1]), nan=jnp.inf))
+        found, covariance = fits[best], covariances[best]
+        turns = jnp.diff(found[:count], prepend=found[0]) / (2 * jnp.pi)
+        steps = 2 * jnp.pi * jnp.cumsum(turns - jnp.round(turns))
+    else:
+        nominal = jnp.radians(jax.lax.stop_gradient(jnp.asarray(nominal_deg, float)))
+        found, covariance, (before, after) = _descend(samples, nominal, 0.25)
+        # Only the first condition is exact. Where the phase hardly varies, though, even it can be bent to the noise.
+        varied = jnp.linalg.eigvalsh(_product(samples.light, samples.light.T) / SAMPLES)[-3] > 4 * after[0] ** 2
+        contradicted = after[0] < jnp.where(varied, 0.95, 0.5) * before[0] if count > 3 else after[1] < 0.4 * before[1]
+        found = jnp.where(contradicted, found, jnp.pad(nominal, (0, count)))
+        steps = found[:count] - (found[0] - nominal[0])
+    variance = jnp.diag(covariance)[:count] + covariance[0, 0] - 2 * covariance[0, :count]
+    gains = jnp.exp(found[count:])
+    return Steps(jnp.degrees(steps), gains / gains.mean(), jnp.degrees(jnp.sqrt(jnp.maximum(variance, 0))))
+
+
+def _sampled(frames: jax.Array) -> _Samples:
+    """Pixels with fringes, spread over the phases that occur. Most of a field has the background's phase."""
+    stride = max(1, int((frames[0].size / CANDIDATES) ** 0.5))
+    light = jnp.nan_to_num(frames[:, ::stride, ::stride])
+    brightness, swing = light.mean(axis=0), light.std(axis=0)
+    usual = typical(brightness, 0.75, 1000)
+    usable = (swing > 0.3 * typical(swing, 0.9, 1000)) & (brightness > 0.25 * usual) & (light.min(axis=0) > 0)
+    pattern = light / jnp.maximum(brightness, 1e-20)[None]
+    commonest = jax.vmap(lambda frame: typical(jnp.where(usable, frame, jnp.nan), 0.5, 500))(pattern)
+    distance = jnp.where(usable, jnp.sqrt(((pattern - commonest[:, None, None]) ** 2).sum(axis=0)), 0).ravel()
+    bins = jnp.nan_to_num(15.9 * distance / distance.max()).astype(int)
+    # At a steep rim the source's waves disagree, which lowers the contrast.
+    steepness = sum(((jnp.roll(pattern, 1, axis) - jnp.roll(pattern, -1, axis)) ** 2).mean(axis=0) for axis in (1, 2))
+    merit = jnp.where(usable, 1 / (1 + steepness / (4 * typical(steepness, 0.5, 1000) + 1e-3)), 0).ravel()
+    counts, merits = (jnp.zeros(16).at[bins].add(each) for each in (usable.ravel().astype(float), merit))
+    running = jnp.cumsum(merit * (counts / (counts + 60) / (merits + 1e-3 * counts + 1e-9))[bins])
+    # Irrational strides keep the samples from beating with the rows.
+    chosen = jnp.searchsorted(running, running[-1] * ((np.arange(1, SAMPLES + 1) * 0.6180339887) % 1))
+    place = jnp.unravel_index(chosen, usable.shape)
+    y, x = (2 * index.astype(float) / side - 1 for index, side in zip(place, usable.shape, strict=True))
+    terms = jnp.stack([jnp.ones_like(y), y, x, y * y, y * x, x * x])
+
+    def beside(down: int, across: int) -> jax.Array:
+        rows, columns = (jnp.clip(stride * index + step, 0, side - 1) for index, step, side in zip(place, (down, across), frames.shape[1:], strict=True))
+        return jnp.nan_to_num(frames[:, rows, columns]) / usual
+
+    return _Samples(beside(0, 0), jnp.stack([beside(1, 0) - beside(-1, 0), beside(0, 1) - beside(0, -1)]), terms)
+
+
+def _solve(matrix: jax.Array, right: jax.Array) -> jax.Array:
+    """For normal equations, which may be singular."""
+    return jnp.linalg.solve(matrix + 1e-6 * jnp.diag(jnp.diag(matrix)) + 1e-12 * jnp.eye(len(matrix)), right)
+
+
+_product = functools.partial(jnp.matmul, precision="highest")
+
+
+def _regressed(terms: jax.Array, values: jax.Array) -> jax.Array:
+    return _solve(_product(terms, terms.T), _product(terms, values.T))
+
+
+def _from_ellipse(light: jax.Array) -> jax.Array:
+    """Rough steps in any order: the pixels lie on an ellipse, around which they go with their phase."""
+    pattern = light / light.mean(axis=0, keepdims=True)
+    pattern -= pattern.mean(axis=1, keepdims=True)
+    variances, axes = jnp.linalg.eigh(_product(pattern, pattern.T) / SAMPLES)
+    points = _product(axes[:, -2:].T, pattern) / jnp.sqrt(variances[-2:, None] + 1e-12)
+    centre = _regressed(jnp.concatenate([2 * points, jnp.ones((1, SAMPLES))]), (points**2).sum(axis=0))[:2]
+    phase = jnp.arctan2(*(points - centre[:, None]))
+    _, cosine, sine = _regressed(jnp.stack([jnp.ones_like(phase), jnp.cos(phase), jnp.sin(phase)]), light)
+    return jnp.arctan2(sine, cosine)
+
+
+def _distances(values: jax.Array, samples: _Samples, weights: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """How far the frames are from meeting the first condition, and each sample from the other two.
+
+    All are distances in the frames' own units, so that no choice of steps can shrink the noise.
+    """
+    steps, log_gains = jnp.split(values, 2)
+    design = jnp.exp(log_gains)[None] * jnp.stack([jnp.ones_like(steps), jnp.cos(steps), jnp.sin(steps)])
+    covariance = _solve(_product(design, design.T), jnp.eye(3))
+    fitting = _product(covariance, design)
+    mean, real, imaginary = _product(fitting, samples.light)
+    # The samples' covariance has the same residuals as they do, and is far smaller.
+    variances, axes = jnp.linalg.eigh(_product(samples.light, samples.light.T) / SAMPLES)
+    condensed = axes * jnp.sqrt(jnp.maximum(variances, 0))[None]
+    unexplained = condensed - _product(design.T, _product(fitting, condensed))
+
+    weighted = samples.lamp_terms * weights[1][None]
+    lamp = _product(_regressed(weighted, mean * weights[1]), samples.lamp_terms)
+    beat, arm = (real**2 + imaginary**2) / lamp, mean - lamp / 2
+    # Out of focus, the source's waves cast displaced images, whose mean loses contrast where the field changes.
+    blur = (_product(fitting[None, 1:], samples.slopes) ** 2).sum(axis=(0, 1)) / lamp
+    balance, blurring = _regressed(jnp.stack([beat, blur]) * weights[:1], arm * weights[0])
+    normal = jnp.stack([jnp.ones_like(mean), -2 * balance * real / lamp, -2 * balance * imaginary / lamp])
+    reach = jnp.sqrt((normal * _product(covariance, normal)).sum(axis=0))
+    return unexplained, jnp.stack([(arm - balance * beat - blurring * blur) / reach, (mean - lamp) / jnp.sqrt(covariance[0, 0])])
+
+
+def _descend(samples: _Samples, steps: jax.Array, doubt: float) -> tuple[jax.Array, jax.Array, jax.Array]:
+    """Robust Gauss-Newton from steps that are known to within `doubt` radians.
+
+    Gives the steps and log gains, their covariance, and the three conditions' scatter at first and at last.
+    """
+    count = len(steps)
+    start = jnp.pad(steps, (0, count))
+    prior = jnp.asarray(np.repeat([doubt, 0.25], count) ** -2.0)
+
+    def advance(state: tuple[jax.Array, jax.Array, jax.Array], moving: jax.Array) -> tuple[tuple, tuple]:
+        values, weights, scales = state
+        slopes, (unexplained, distances) = jax.jacfwd(lambda at: (_distances(at, samples, weights),) * 2, has_aux=True)(values)
+        noise = jnp.sqrt((unexplained**2).sum() / max(count - 3, 1)) + 1e-3
+        # The scale at which a third of a Cauchy weight is lost on average: a robust one that needs no sorting.
+        for _ in range(3):
+            lost = (distances**2 / (distances**2 + scales[:, None] ** 2)).mean(axis=1)
+            scales = jnp.maximum(scales * jnp.sqrt(3 * lost), 1e-3)
+        weights = jax.lax.rsqrt(1 + (distances / (2 * scales[:, None])) ** 2)
+        factors = [INDEPENDENT_SAMPLES**0.5 / noise, (INDEPENDENT_SAMPLES / SAMPLES) ** 0.5 * weights * _TRUST / scales[:, None]]
+        rows = jnp.concatenate([
+            (jnp.concatenate([slope, value[..., None]], axis=-1) * jnp.expand_dims(jnp.broadcast_to(factor, value.shape), -1)).reshape(-1, 2 * count + 1)
+            for slope, value, factor in zip(slopes, (unexplained, distances), factors, strict=True)
+        ])
+        normal = _product(rows[:, :-1].T, rows)
+        covariance = _solve(normal[:, :-1] + jnp.diag(prior), jnp.eye(2 * count))
+        step = jnp.nan_to_num(-_product(covariance, normal[:, -1] + prior * (values - start)))
+        step *= moving * jnp.minimum(1, 0.3 / (jnp.abs(step).max() + 1e-9))
+        return (values + step, weights, scales), (covariance, jnp.append(noise, scales))
+
+    # The first few passes only settle the weights, which gives the scatter that the start leaves.
+    moving = jnp.arange(ITERATIONS + 3) >= 3
+    state = start, jnp.ones((2, SAMPLES)), jnp.full(2, 0.03)
+    (values, _, _), (covariances, scatter) = jax.lax.scan(advance, state, moving.astype(float))
+    return values, covariances[-1], scatter[np.array([3, -1])]

@@ -1,0 +1,1 @@
+"""OPL from defocused bright-field frames."""
