@@ -16,6 +16,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
+FRAMES = "A TIFF stack, images in order, or a folder of numbered ones."
+
 Scope = Annotated[str, Option(help="A microscope's TOML file, or a preset: ozaki2019, li2021.")]
 Output = Annotated[Path, Option("--output", "-o", help="The TIFF file to write.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an existing output.")]
@@ -66,13 +68,18 @@ def simulate(
 
 @app.command()
 def reconstruct(
-    frames: Annotated[list[Path], Argument(help="A TIFF stack, images in order, or a folder of numbered ones.")],
+    frames: Annotated[list[Path], Argument(help=FRAMES)],
     scope: Scope,
     output: Output,
-    method: Annotated[str | None, Option(help="n-step or tie; by default the microscope's.")] = None,
-    background: Annotated[str, Option(help="paraboloid, two-pass, plane, constant or none.")] = "paraboloid",
+    method: Annotated[
+        str | None,
+        Option(help="refocus (default), fit-steps, n-step or hariharan; fit (default), transfer, tie-dct or tie."),
+    ] = None,
+    background: Annotated[str | None, Option(help="paraboloid, two-pass, plane, constant or none.")] = None,
     empty: Annotated[Path | None, Option(help="A recording with no specimen.")] = None,
-    planes: Annotated[tuple[int, int] | None, Option(help="The two frames for the TIE, counted from 0.")] = None,
+    planes: Annotated[tuple[int, int] | None, Option(help="Use only these two planes, counted from 0.")] = None,
+    unwrapping: Annotated[str, Option(help="guided, goldstein or least-squares.")] = "guided",
+    sign: Annotated[str, Option(help="The specimen's OPL: positive, negative, or any for a surface.")] = "positive",
     time_lapse: Annotated[bool, Option("--time-lapse", help="The frames are one recording after another.")] = False,
     pixel_um: PixelUm = None,
     overwrite: Overwrite = False,
@@ -80,9 +87,48 @@ def reconstruct(
     """Recover OPL in micrometres from frames."""
     from qpmlab.jobs import reconstruct_files
 
-    solving = {"method": method, "background": background, "planes": planes}
+    solving = {"method": method, "background": background, "planes": planes, "unwrapping": unwrapping, "sign": sign}
     reading = {"empty": empty, "time_lapse": time_lapse, "pixel_um": pixel_um}
     print(reconstruct_files(frames, scope, output, overwrite=overwrite, **reading, **solving))
+
+
+@app.command()
+def calibrate(
+    scope: Scope,
+    output: Annotated[Path, Option("--output", "-o", help="The microscope's TOML file to write.")],
+    frames: Annotated[list[Path] | None, Argument(help=f"Of a bead, or of --specimen. {FRAMES}")] = None,
+    specimen: Annotated[Path | None, Option(help="The TOML file of a known bead or microlens array.")] = None,
+    empty: Annotated[Path | None, Option(help="Recordings with no specimen, for the camera and the noise.")] = None,
+    dark: Annotated[Path | None, Option(help="Frames without light, for the offset and the read noise.")] = None,
+    pixel_um: PixelUm = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Fit a microscope's settings to its own frames."""
+    from qpmlab.jobs import calibrate_files
+
+    others = {"specimen": specimen, "empty": empty, "dark": dark}
+    print(calibrate_files(frames or [], scope, output, pixel_um=pixel_um, overwrite=overwrite, **others))
+
+
+@app.command()
+def cells(
+    maps: Annotated[Path, Argument(metavar="MAP", help="An OPL or phase map, or a time-lapse of them.")],
+    output: Annotated[Path, Option("--output", "-o", help="The CSV file to write; the picture goes beside it.")],
+    masks: Annotated[Path | None, Option(help="Also write the image of cell numbers, as TIFF.")] = None,
+    method: Annotated[str, Option(help="watershed, which splits touching cells, or triangle.")] = "watershed",
+    least_area_um2: Annotated[float | None, Option(help="Smaller objects are left out; 12 by default.")] = None,
+    unit: Unit = None,
+    wavelength_um: WavelengthUm = None,
+    passes: Passes = 1,
+    pixel_um: PixelUm = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Find and measure the cells in a map, and follow them through a time-lapse."""
+    from qpmlab.jobs import tabulate_cells
+
+    finding = {"masks": masks, "method": method, "least_area_um2": least_area_um2}
+    reading = {"unit": unit, "wavelength_um": wavelength_um, "passes": passes, "pixel_um": pixel_um}
+    print(tabulate_cells(maps, output, overwrite=overwrite, **finding, **reading))
 
 
 @app.command()

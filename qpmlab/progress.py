@@ -8,9 +8,9 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemaining
 
 
 @contextlib.contextmanager
-def progress(total: int, done: int, things: str) -> Iterator[Callable[[int], None]]:
+def progress(total: int, done: int, things: str, shown: bool = True) -> Iterator[Callable[[int], None]]:
     """Yields a function to call with the count so far."""
-    console = Console(stderr=True)
+    console = Console(stderr=True, quiet=not shown)
     columns = BarColumn(), MofNCompleteColumn(), things, TimeRemainingColumn()
     bar = Progress(*columns, console=console, transient=True)
     task = bar.add_task("", total=total, completed=done)

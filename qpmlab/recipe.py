@@ -60,9 +60,9 @@ class Recipe:
                 raise InputError("`pixel_um` and `tolerance` fix array sizes, so they cannot vary")
         with within("in [reconstruction]"):
             self.reconstruction = dict(_table(table, "reconstruction", {}))
-            refuse_unknown(self.reconstruction, ["method", "background", "planes"])
+            refuse_unknown(self.reconstruction, ["method", "background", "planes", "unwrapping", "sign"])
             for name, value in self.reconstruction.items():
-                parse = Number(0, shape=(2,), whole=True) if name == "planes" else Text()
+                parse = Number(0, shape=(-1,), whole=True) if name == "planes" else Text()
                 parse(name, value)
         self.classes: dict[str, list[Strain]] = {}
         if not isinstance(table.get("cells"), list) or not table["cells"]:

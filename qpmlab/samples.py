@@ -1,6 +1,5 @@
 """From a recipe's draws to frames, reconstructions and truth."""
 
-import collections
 import functools
 import itertools
 import operator
@@ -17,7 +16,7 @@ import recon
 from phantoms import Phantom
 from qpmlab.planning import Planner, plan_needed
 from qpmlab.recipe import Draw, Recipe, load_recipe
-from qpmsim.batching import group_alike, stacked
+from qpmsim.batching import group_alike, mapped_ahead, stacked
 from qpmsim.errors import within
 from qpmsim.settings import Number
 
@@ -50,15 +49,7 @@ class Sampler:
             return self._measured(draws, map(self._recorder, draws)) | truth.result() | self._described(draws)
 
     def stream(self, seed: int, batches: Iterable[Iterable[int]]) -> Iterator[Batch]:
-        """Two batches are made ahead, so that drawing and writing leave no core idle."""
-        with ThreadPoolExecutor(2) as pool:
-            ahead = collections.deque()
-            for indices in batches:
-                ahead.append(pool.submit(self.batch, seed, indices))
-                if len(ahead) > 2:
-                    yield ahead.popleft().result()
-            while ahead:
-                yield ahead.popleft().result()
+        return mapped_ahead(functools.partial(self.batch, seed), batches)
 
     def fidelity_error(self, seed: int, cells: int = _PROBES) -> dict[str, float]:
         """How far some rows are from the thick model's, with the same noise.

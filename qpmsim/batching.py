@@ -1,7 +1,8 @@
 """Running one function on many inputs, in the way that suits the device."""
 
+import collections
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
@@ -13,6 +14,18 @@ from qpmsim.tracing import array_module
 T = TypeVar("T")
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def mapped_ahead(function: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:
+    """`map`, with two results made ahead on threads, so that reading and writing leave no core idle."""
+    with ThreadPoolExecutor(2) as pool:
+        ahead = collections.deque()
+        for item in items:
+            ahead.append(pool.submit(function, item))
+            if len(ahead) > 2:
+                yield ahead.popleft().result()
+        while ahead:
+            yield ahead.popleft().result()
 
 
 def least_batch() -> int:

@@ -53,6 +53,12 @@ def levelled(opl_um: jax.Array, pixel_um: float, model: str | None) -> jax.Array
     return opl_um if model == "none" else remove_background(opl_um, pixel_um, model or "paraboloid")
 
 
+@jax.jit
+def background_around(opl_um: Float[Array, "y x"], cells: jax.Array) -> jax.Array:
+    """The paraboloid through what lies clear of known cells."""
+    return opl_um - _less_polynomial(opl_um, dilate(cells, 3), 2)
+
+
 def _outliers(residual: jax.Array, margin: int) -> jax.Array:
     """Cells and pits, by the triangle threshold on the histogram's longer tail."""
     residual *= jnp.where(jnp.nanmax(residual) + jnp.nanmin(residual) < 0, -1, 1)

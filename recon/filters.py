@@ -1,6 +1,5 @@
 """Local means and other neighbourhood filters."""
 
-import functools
 from collections.abc import Callable
 
 import jax
@@ -36,7 +35,10 @@ def to_pixels(blocks: jax.Array, shape: tuple[int, ...], size: int = BLOCK) -> j
 
 def pooled(images: jax.Array, sigma_px: float) -> jax.Array:
     """A Gaussian blur of small `(..., y, x)` images, with nothing beyond their border."""
-    along_y, along_x = (jnp.exp(-(((jnp.arange(side)[:, None] - jnp.arange(side)[None]).astype(float) / sigma_px) ** 2) / 2) for side in images.shape[-2:])
+    along_y, along_x = (
+        jnp.exp(-(((jnp.arange(side)[:, None] - jnp.arange(side)[None]).astype(float) / sigma_px) ** 2) / 2)
+        for side in images.shape[-2:]
+    )
     return jnp.einsum("ay,...yx,xb->...ab", along_y, images, along_x, precision="highest") / (2 * jnp.pi * sigma_px**2)
 
 

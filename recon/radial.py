@@ -36,5 +36,3 @@ def wave_transfers(optics: Optics, radii_per_um: jax.Array) -> Complex[Array, "w
 
 def over_source(values: jax.Array) -> jax.Array:
     return jnp.tensordot(jnp.asarray(DENSE_SOURCE.weights, values.dtype), values, 1, precision="highest")
-
-

@@ -62,5 +62,7 @@ def _refuse_saturated(frames: np.ndarray, name: str) -> None:
         return
     full_scale = values[-1] >= 255 and np.log2(float(values[-1]) + 1) % 1 == 0
     stands_out = len(counts) > 10 and counts[-1] > 5 * counts[:-1].max() and counts[-2] < 5 * np.sort(counts)[-5]
-    if (share := (sample == values[-1]).mean(axis=(1, 2)).max()) > MOST_SATURATED and (full_scale or stands_out and values[-1] > 10):
+    if (share := (sample == values[-1]).mean(axis=(1, 2)).max()) > MOST_SATURATED and (
+        full_scale or (stands_out and values[-1] > 10)
+    ):
         raise InputError(f"the {name} are saturated: {share:.0%} of one is at {values[-1]:g}; lower the exposure")

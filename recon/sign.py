@@ -29,4 +29,8 @@ def polarity(opl_um: Float[Array, "y x"], pixel_um: float) -> jax.Array:
 
     by_chance = 3 * jnp.sqrt(6 * 60 / (known.sum() * (size * pixel_um) ** 2))
     whole, detail = skew(coarse) / 0.15, skew(coarse - total / (weight + 1e-9)) / jnp.clip(by_chance, 0.5, 1.2)
-    return jnp.nan_to_num(jnp.where(whole * detail > 0, jnp.sign(whole) * jnp.minimum(jnp.abs(whole), jnp.abs(detail)), 0.01 * (whole + detail)))
+    return jnp.nan_to_num(
+        jnp.where(
+            whole * detail > 0, jnp.sign(whole) * jnp.minimum(jnp.abs(whole), jnp.abs(detail)), 0.01 * (whole + detail)
+        )
+    )

@@ -1,14 +1,18 @@
 """A microscope's frames, from a TIFF stack, a list of images or a folder."""
 
+import contextlib
+import dataclasses
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from qpmsim.errors import InputError
-from qpmsim.files.images import SUFFIXES, Image, read_image, refuse_oversize
+from qpmsim.files.images import SUFFIXES, Image, Stack, open_image
+
+_OPEN_FILES = 32
 
 
 def frame_files(sources: Sequence[str | Path]) -> list[Path]:
@@ -33,37 +37,58 @@ def _numbered(path: Path) -> list[str | int]:
     return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", path.stem.lower())]
 
 
-def read_frames(sources: Sequence[str | Path]) -> Image:
-    """All the images as one array with one or two stack axes; several files make the first."""
+@contextlib.contextmanager
+def open_frames(sources: Sequence[str | Path]) -> Iterator[Stack]:
+    """All the images as one stack with one or two axes; several files make the first."""
     paths = frame_files(sources)
-    first = read_image(paths[0])
-    refuse_oversize((len(paths), *first.values.shape), first.values.shape[-2:])
-    images = [first, *map(read_image, paths[1:])]
-    for path, image in zip(paths, images, strict=True):
-        if image.values.shape != first.values.shape:
-            raise InputError(f"{path}: is {image.values.shape}, but {paths[0]} is {first.values.shape}")
-    values, axes = first.values, first.axes
-    if len(paths) > 1 or values.ndim == 2:
-        values, axes = np.stack([image.values for image in images]), "Q" + axes
-    if values.ndim > 4:
-        raise InputError(f"{paths[0]}: has axes {axes} of lengths {values.shape}; only time and frame can be stacked")
-    return Image(values, axes, first.pixel_um, first.record)
+    with open_image(paths[0]) as first, contextlib.ExitStack() as others:
+        opened, each = {0: first}, math.prod(first.shape[:-2])
+
+        def plane(number: int) -> np.ndarray:
+            if (index := number // each) not in opened:
+                if len(opened) > _OPEN_FILES:
+                    others.close()
+                    opened.clear()
+                opened[index] = others.enter_context(open_image(paths[index]))
+            if opened[index].shape != first.shape:
+                raise InputError(f"{paths[index]}: is {opened[index].shape}, but {paths[0]} is {first.shape}")
+            return opened[index].plane(number % each)
+
+        stack = first
+        if len(paths) > 1 or len(first.shape) == 2:
+            stack = dataclasses.replace(first, shape=(len(paths), *first.shape), axes="Q" + first.axes, plane=plane)
+        if len(stack.shape) > 4:
+            raise InputError(
+                f"{paths[0]}: has axes {stack.axes} of lengths {stack.shape}; only time and frame can be stacked"
+            )
+        yield stack
 
 
-def as_time_lapse(frames: Image, frames_each: int) -> np.ndarray:
-    """`(time, frame, y, x)`. A lone axis is cut into recordings; of two, the frame axis is found by its length."""
-    values, lengths = frames.values, frames.values.shape[:-2]
-    if len(lengths) == 1:
-        if lengths[0] % frames_each:
-            raise InputError(f"{lengths[0]} frames are not a whole number of recordings of {frames_each}")
-        return values.reshape(-1, frames_each, *values.shape[-2:])
-    if frames_each not in lengths:
-        raise InputError(f"the stack is {lengths[0]} by {lengths[1]}, but a recording has {frames_each} frames")
-    time_is_second = frames.axes[1] == "T" if lengths[0] == lengths[1] else lengths[0] == frames_each
-    return values.swapaxes(0, 1) if time_is_second else values
+def read_frames(sources: Sequence[str | Path]) -> Image:
+    with open_frames(sources) as stack:
+        return stack.whole()
 
 
-def agreed_pixel_um(frames: Image, microscope_um: float, chosen_um: float | None) -> float:
+def recordings(frames: Stack, frames_each: int) -> np.ndarray:
+    """The planes' numbers as `(time, frame)`. A lone axis is cut up; of two, the frame axis is found by its length.
+
+    With `frames_each` unknown, as 0, it is the second axis unless that is labelled as time.
+    """
+    numbers = frames.numbers
+    if numbers.ndim == 1:
+        if not frames_each:
+            raise InputError("to cut these frames into recordings, give `steps_deg`; rough values are enough")
+        if len(numbers) % frames_each:
+            raise InputError(f"{len(numbers)} frames are not a whole number of recordings of {frames_each}")
+        return numbers.reshape(-1, frames_each)
+    first, second = numbers.shape
+    if frames_each not in (0, first, second):
+        raise InputError(f"the stack is {first} by {second}, but a recording has {frames_each} frames")
+    time_is_second = frames.axes[1] == "T" if first == second or not frames_each else first == frames_each
+    return numbers.T if time_is_second else numbers
+
+
+def agreed_pixel_um(frames: Stack, microscope_um: float, chosen_um: float | None) -> float:
     """The frames' pixel size, which the user must choose if the file and the microscope disagree."""
     if chosen_um is not None:
         return chosen_um

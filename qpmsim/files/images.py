@@ -1,9 +1,12 @@
 """Image files: any TIFF, qpimage file or ordinary picture in, calibrated TIFF out."""
 
+import contextlib
 import dataclasses
+import functools
 import json
 import math
-from collections.abc import Mapping
+import warnings
+from collections.abc import Callable, Iterator, Mapping
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -13,8 +16,8 @@ import numpy as np
 import PIL.Image
 import tifffile
 
-from qpmsim.errors import InputError
-from qpmsim.files.output import whole_file
+from qpmsim.errors import InputError, within
+from qpmsim.files.output import Spool, whole_file
 from qpmsim.specimens import MAX_SIDE_PX
 
 VERSION = metadata.version("qpmsim")
@@ -42,20 +45,63 @@ class Image:
     """The unit and settings, where the file records them."""
 
 
+@dataclasses.dataclass(frozen=True)
+class Stack:
+    """An image whose planes are read as they are needed."""
+
+    shape: tuple[int, ...]
+    axes: str
+    plane: Callable[[int], np.ndarray]
+    """By its number in the flattened stack."""
+    pixel_um: float | None = None
+    record: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+
+    @property
+    def numbers(self) -> np.ndarray:
+        return np.arange(math.prod(self.shape[:-2])).reshape(self.shape[:-2])
+
+    def read(self, numbers: np.ndarray) -> np.ndarray:
+        """An array of planes in place of their numbers."""
+        refuse_oversize((*numbers.shape, *self.shape[-2:]), self.shape[-2:])
+        return np.stack([self.plane(int(number)) for number in numbers.flat]).reshape(*numbers.shape, *self.shape[-2:])
+
+    def whole(self) -> Image:
+        return Image(self.read(self.numbers), self.axes, self.pixel_um, self.record)
+
+
 def read_image(path: Path) -> Image:
+    with open_image(path) as stack:
+        with within(path):
+            refuse_oversize(stack.shape, stack.shape[-2:])
+        return stack.whole()
+
+
+@contextlib.contextmanager
+def open_image(path: Path) -> Iterator[Stack]:
     if not path.is_file():
         raise InputError(f"{path}: no such file")
-    suffix = path.suffix.lower()
-    read = _read_tiff if suffix in TIFF_SUFFIXES else _read_qpimage if suffix in QPIMAGE_SUFFIXES else _read_picture
+    with contextlib.ExitStack() as files:
+        with _decoding(path):
+            if path.suffix.lower() in TIFF_SUFFIXES:
+                stack = _tiff_stack(files.enter_context(tifffile.TiffFile(path)))
+            else:
+                image = _read_qpimage(path) if path.suffix.lower() in QPIMAGE_SUFFIXES else _read_picture(path)
+                planes = image.values.reshape(-1, *image.values.shape[-2:])
+                stack = Stack(image.values.shape, image.axes, planes.__getitem__, image.pixel_um, image.record)
+        yield dataclasses.replace(stack, plane=_decoding(path)(stack.plane))
+
+
+@contextlib.contextmanager
+def _decoding(path: Path) -> Iterator[None]:
     try:
-        return read(path)
+        yield
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     except Exception as error:  # Each decoder has exceptions of its own for a damaged file.
         raise InputError(f"{path}: not a readable image ({error})") from None
 
 
-def refuse_oversize(shape: tuple[int, ...], sides: tuple[int, int]) -> None:
+def refuse_oversize(shape: tuple[int, ...], sides: tuple[int, ...]) -> None:
     if max(sides) > MAX_SIDE_PX or math.prod(shape) > MAX_VALUES:
         raise InputError(f"{shape} is past the limit of {MAX_SIDE_PX} pixels a side and {MAX_VALUES:,} values")
 
@@ -90,23 +136,34 @@ def _read_qpimage(path: Path) -> Image:
     return Image(values, axes, pixel_um, {"unit": "rad", "wavelength_um": wavelength_um})
 
 
-def _read_tiff(path: Path) -> Image:
-    with tifffile.TiffFile(path) as tiff:
-        first, page = tiff.series[0], tiff.pages.first
-        # A stack saved a frame at a time is a row of like series; previews have another shape.
-        alike = [series for series in tiff.series if series.shape == first.shape]
-        refuse_oversize((len(alike), *first.shape), (page.imagelength, page.imagewidth))
-        values, axes = np.stack([series.asarray() for series in alike]), "Q" + first.axes
-        # Writers label stacks of three or four frames as planar colour, so only interleaved samples are.
-        if axes[-1] == "S" and values.shape[-1] in (3, 4) and values.dtype.kind == "u":
-            values, axes = values[..., :3] @ _LUMA, axes[:-1]
-        if values.dtype.kind not in "buif":
-            raise InputError(f"holds {values.dtype} values, not real numbers")
-        y = axes.index("Y")
-        values, axes = np.moveaxis(values, (y, y + 1), (-2, -1)), axes.replace("YX", "")
-        stacked = [axis for axis in range(len(axes)) if values.shape[axis] > 1]
-        values = values.reshape(*(values.shape[axis] for axis in stacked), *values.shape[-2:])
-        return Image(values, "".join(axes[axis] for axis in stacked) + "YX", _pixel_um(tiff), _record(tiff))
+def _tiff_stack(tiff: tifffile.TiffFile) -> Stack:
+    first = tiff.series[0]
+    # A stack saved a frame at a time is a row of like series; previews have another shape.
+    alike = [series for series in tiff.series if series.shape == first.shape]
+    y, page_size = first.axes.index("Y"), first.keyframe.size
+    sides, samples = first.shape[y : y + 2], math.prod(first.shape[y + 2 :])
+    refuse_oversize(first.keyframe.shape, sides)
+    if first.dtype.kind not in "buif":
+        raise InputError(f"holds {first.dtype} values, not real numbers")
+    # Writers label stacks of three or four frames as planar colour, so only interleaved samples are.
+    colour = first.axes[-1] == "S" and samples in (3, 4) and first.dtype.kind == "u"
+    lengths = (len(alike), *first.shape[:y], 1 if colour else samples)
+    stacked = [(axis, length) for axis, length in zip(f"Q{first.axes[:y]}S", lengths, strict=True) if length > 1]
+
+    @functools.lru_cache(maxsize=1)
+    def page(number: int) -> np.ndarray:
+        series, index = alike[number // (first.size // page_size)], number % (first.size // page_size)
+        if series.dataoffset is None:
+            values = tiff.asarray(key=index, series=series)
+        else:  # ImageJ lists only the first page of a large file.
+            start = series.dataoffset + index * page_size * series.dtype.itemsize
+            values = tiff.filehandle.read_array(tiff.byteorder + series.dtype.char, page_size, start)
+        values = values.reshape(-1, *sides, samples)
+        return values[..., :3] @ _LUMA if colour else np.moveaxis(values, -1, 1).reshape(-1, *sides)
+
+    each = page_size // math.prod(sides) // (samples if colour else 1)
+    shape, axes = (*(length for _, length in stacked), *sides), "".join(axis for axis, _ in stacked) + "YX"
+    return Stack(shape, axes, lambda number: page(number // each)[number % each], _pixel_um(tiff), _record(tiff))
 
 
 def _record(tiff: tifffile.TiffFile) -> dict[str, Any]:
@@ -139,7 +196,7 @@ def _pixel_um(tiff: tifffile.TiffFile) -> float | None:
 
 def write_image(
     path: str | Path,
-    values: np.ndarray,
+    values: np.ndarray | Spool,
     axes: str,
     *,
     pixel_um: float,
@@ -150,11 +207,15 @@ def write_image(
     """Write a TIFF that ImageJ opens to scale, with the unit and settings as JSON in its Info."""
     record = {"qpmsim": VERSION, "format_version": FORMAT_VERSION}
     record |= {"unit": unit, "pixel_um": pixel_um, **settings}
-    values = np.asarray(values)
-    with whole_file(Path(path), overwrite) as partial:
+    dtype = np.dtype(np.uint16 if values.dtype == np.uint16 else np.float32)
+    planes = values if isinstance(values, Spool) else np.reshape(values, (-1, *values.shape[-2:]))
+    with warnings.catch_warnings(), whole_file(Path(path), overwrite) as partial:
+        warnings.filterwarnings("ignore", ".*truncating ImageJ")  # Past 4 GB, that is how ImageJ wants it.
         tifffile.imwrite(
             partial,
-            values if values.dtype == np.uint16 else values.astype(np.float32),
+            (np.asarray(plane, dtype) for plane in planes),
+            shape=values.shape[-len(axes) :],
+            dtype=dtype,
             imagej=True,
             resolution=(1 / pixel_um, 1 / pixel_um),
             metadata={"axes": axes, "unit": "um", "Info": json.dumps(record)},

@@ -2,8 +2,12 @@
 
 import contextlib
 import os
+import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
 
 from qpmsim.errors import InputError
 
@@ -31,3 +35,26 @@ def whole_file(path: Path, overwrite: bool) -> Iterator[Path]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+class Spool:
+    """Images of one size, kept on disk until the last is known."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file, self.shape, self.dtype = file, (0,), np.dtype(bool)
+
+    def append(self, image: np.ndarray) -> None:
+        np.save(self._file, image)
+        self.shape, self.dtype = (self.shape[0] + 1, *image.shape), np.promote_types(self.dtype, image.dtype)
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        self._file.seek(0)
+        return (np.load(self._file) for _ in range(self.shape[0]))
+
+
+@contextlib.contextmanager
+def spool_beside(path: Path) -> Iterator[Spool]:
+    """On the output's disk, since a temporary folder may be in memory."""
+    folder = next(parent for parent in path.absolute().parents if parent.is_dir())
+    with tempfile.TemporaryFile(dir=folder) as file:
+        yield Spool(file)

@@ -56,6 +56,7 @@ def split_kind(table: Mapping[str, Any], kinds: Mapping[str, T]) -> tuple[T, dic
 
 def microscope_from_table(table: Mapping[str, Any]) -> Microscope:
     kind, settings = split_kind(table, {kind.kind: kind for kind in (PhaseShifting, ThroughFocus)})
+    settings.pop("calibration", None)  # A record for the reader.
     return kind.from_table(settings)
 
 

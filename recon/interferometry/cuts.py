@@ -63,7 +63,14 @@ def goldstein(residues: np.ndarray, doubt: np.ndarray) -> np.ndarray:
                         if total == 0:
                             return
                 if to_border[centre] <= reach:
-                    exits = np.array([[0, points[centre, 1]], [last[0], points[centre, 1]], [points[centre, 0], 0], [points[centre, 0], last[1]]])
+                    exits = np.array(
+                        [
+                            [0, points[centre, 1]],
+                            [last[0], points[centre, 1]],
+                            [points[centre, 0], 0],
+                            [points[centre, 0], last[1]],
+                        ]
+                    )
                     lines.append((points[centre], exits[abs(exits - points[centre]).sum(axis=1).argmin()]))
                     return
 
@@ -134,6 +141,8 @@ def _carry(charges: np.ndarray, steps: np.ndarray, turns: np.ndarray) -> None:
     while (ancestor != root).any():
         below, ancestor, top = below + np.bincount(ancestor, below, root + 1), ancestor[ancestor], top[top]
     balanced = (below[top] == 0) | np.isin(top, border)
-    amounts = np.where(parent[gaining] == losing, -below[gaining], np.where(parent[losing] == gaining, below[losing], 0))
+    amounts = np.where(
+        parent[gaining] == losing, -below[gaining], np.where(parent[losing] == gaining, below[losing], 0)
+    )
     turns.ravel()[steps] += (amounts * balanced[gaining]).astype(turns.dtype)
     charges.ravel()[charged[balanced[charged_nodes]]] = 0

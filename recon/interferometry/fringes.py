@@ -44,8 +44,12 @@ def _design(steps_deg: Value) -> Float[Array, "frame 3"]:
     return xp.stack([xp.ones_like(steps), xp.cos(steps), xp.sin(steps)], axis=1)
 
 
-def refuse_alike(steps_deg: Value, message: str = "`steps_deg` needs three clearly different steps, in degrees, to give a phase") -> None:
-    if not is_traced(steps_deg) and not (len(steps_deg) >= 3 and np.isfinite(steps_deg).all() and np.linalg.cond(_design(steps_deg)) < 100):
+def refuse_alike(
+    steps_deg: Value, message: str = "`steps_deg` needs three clearly different steps, in degrees, to give a phase"
+) -> None:
+    if not is_traced(steps_deg) and not (
+        len(steps_deg) >= 3 and np.isfinite(steps_deg).all() and np.linalg.cond(_design(steps_deg)) < 100
+    ):
         raise InputError(message)
 
 

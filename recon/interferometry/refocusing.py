@@ -53,7 +53,9 @@ class Padded(NamedTuple):
     def coarse(self) -> "Padded":
         spectrum = self.spectrum
         for axis, side in enumerate(spectrum.shape):
-            low, _, high = jnp.split(spectrum, [side // self.coarsening // 2, side - side // self.coarsening // 2], axis)
+            low, _, high = jnp.split(
+                spectrum, [side // self.coarsening // 2, side - side // self.coarsening // 2], axis
+            )
             spectrum = jnp.concatenate([low, high], axis)
         return Padded(spectrum / self.coarsening**2, self.pixel_um * self.coarsening, 1)
 
@@ -87,7 +89,9 @@ def depth_of_field_um(optics: Optics) -> Value:
     return optics.wavelength_um * optics.immersion_index / (4 * optics.na**2)
 
 
-def in_focus(padded: Padded, optics: Optics, focus_um: Float[Array, "y_block x_block"], common_um: jax.Array) -> jax.Array:
+def in_focus(
+    padded: Padded, optics: Optics, focus_um: Float[Array, "y_block x_block"], common_um: jax.Array
+) -> jax.Array:
     """The field with each block's defocus undone, interpolated between planes about `common_um`."""
     spacing_um, sharp = depth_of_field_um(optics), mean_pupil(optics, 0.0)
     position = jnp.clip((focus_um - common_um) / spacing_um, -(PLANES // 2), PLANES // 2)
@@ -142,7 +146,10 @@ def find_focus(padded: Padded, opl_um: Float[Array, "y x"], optics: Optics) -> F
         (local_um, common_um), (scale, strictness, local) = focus, stage
         field = in_focus(coarse, optics, local_um, common_um)
         change = jnp.log(power(field) + 1e-2) / 2 - 0.005 - to_pixels(log_lamp, shape)
-        slopes = [angle(jnp.roll(field, -1, axis) * field.conj()) * optics.wavelength_um / (2 * jnp.pi * pixel_um) for axis in (0, 1)]
+        slopes = [
+            angle(jnp.roll(field, -1, axis) * field.conj()) * optics.wavelength_um / (2 * jnp.pi * pixel_um)
+            for axis in (0, 1)
+        ]
         curvature = sum(slope - jnp.roll(slope, 1, axis) for axis, slope in enumerate(slopes)) / pixel_um
         images = jnp.stack([change, curvature, curvature, slopes[0] ** 2 + slopes[1] ** 2, (jnp.exp(change) - 1) ** 2])
         change, curvature, broad, steepness, unevenness = _smoothed(images, [0.9, 0.9, 1.25, 1, 1], k_square * scale**2)
@@ -168,7 +175,9 @@ def find_focus(padded: Padded, opl_um: Float[Array, "y x"], optics: Optics) -> F
         return (common_um + apart_um, common_um), jnp.stack([overall[2], overall[3]])
 
     start_um = jnp.asarray(optics.planes_um[0], float)
-    (local_um, common_um), sums = jax.lax.scan(improve, (jnp.full(log_lamp.shape, start_um), start_um), jnp.asarray(_STAGES))
+    (local_um, common_um), sums = jax.lax.scan(
+        improve, (jnp.full(log_lamp.shape, start_um), start_um), jnp.asarray(_STAGES)
+    )
     # A defocus that explains little of the amplitude is not believed.
     signal, scatter = sums[-1]
     believed = smoothstep((common_um - start_um) ** 2 * signal / (scatter + 1e-20) / 0.06 - 0.5)

@@ -75,7 +75,9 @@ def _retrieved(frames: jax.Array, steps: Steps) -> jax.Array:
     return fringe_field(frames / steps.gains[:, None, None], steps.steps_deg)
 
 
-def _unwrapped(fields: tuple[jax.Array, jax.Array | None], recording: Recording, scope: PhaseShifting) -> tuple[jax.Array, jax.Array]:
+def _unwrapped(
+    fields: tuple[jax.Array, jax.Array | None], recording: Recording, scope: PhaseShifting
+) -> tuple[jax.Array, jax.Array]:
     """The field over the empty one, and its OPL."""
     field, raw_um, lit = _compiled_unwrapping(fields, (recording.frames, recording.empty), scope, recording.unwrapping)
     if not is_traced(lit) and lit < 0.02:
@@ -85,7 +87,9 @@ def _unwrapped(fields: tuple[jax.Array, jax.Array | None], recording: Recording,
 
 @functools.partial(jax.jit, static_argnames="unwrapping")
 def _compiled_unwrapping(fields: tuple, frames: tuple, scope: PhaseShifting, unwrapping: str) -> tuple[jax.Array, ...]:
-    signals = jax.tree.map(lambda field, frames: has_fringes(field, frames.mean(axis=0), scope.pixel_um), fields, frames)
+    signals = jax.tree.map(
+        lambda field, frames: has_fringes(field, frames.mean(axis=0), scope.pixel_um), fields, frames
+    )
     signal = functools.reduce(jnp.logical_and, jax.tree.leaves(signals))
     field, reference = jax.tree.map(lambda field: jnp.where(signal & (field != 0), field, 1), fields)
     if reference is not None:
@@ -94,7 +98,9 @@ def _compiled_unwrapping(fields: tuple, frames: tuple, scope: PhaseShifting, unw
 
 
 def _opl_um(field: jax.Array, signal: jax.Array, scope: PhaseShifting, unwrapping: str) -> jax.Array:
-    return unwrap(jnp.where(signal, angle(field), jnp.nan), unwrapping) / phase_per_um(scope.wavelength_um, scope.passes)
+    return unwrap(jnp.where(signal, angle(field), jnp.nan), unwrapping) / phase_per_um(
+        scope.wavelength_um, scope.passes
+    )
 
 
 @functools.partial(jax.jit, static_argnames=("cells", "unwrapping"))

@@ -3,6 +3,7 @@
 Frame k is `gain_k · (a + Re(c · exp(-i · step_k)))`. With the right steps and gains, and only with those, three things
 hold whatever the phase: `a` and `c` explain every frame; `a` is the mean of the two arms' intensities, of which `|c|`
 gives one; and `a` is as smooth as the lamp. None of them needs the phase to cover a whole fringe.
+Where fringes are many, a fourth helps against speckle: every phase is as common as any other.
 """
 
 import functools
@@ -29,7 +30,6 @@ class Steps(NamedTuple):
     steps_deg: Float[Array, " frame"]
     gains: Float[Array, " frame"]
     """With a mean of 1."""
-    uncertainty_deg: Float[Array, " frame"]
 
 
 class _Samples(NamedTuple):
@@ -37,6 +37,8 @@ class _Samples(NamedTuple):
     slopes: Float[Array, "2 frame sample"]
     lamp_terms: Float[Array, "6 sample"]
     """A paraboloid's, at the samples."""
+    moments: Float[Array, "region frame+1 frame+1"]
+    """Of a one and the frames, over all the pixels in each of nine regions. They are zero unless fringes are many."""
 
 
 @jax.jit
@@ -50,22 +52,21 @@ def fit_steps(frames: Float[Array, "frame y x"], nominal_deg: Value = None) -> S
         even = jnp.asarray(np.radians([360 / count, 55, 100])[:, None] * np.arange(count))
         rough = _from_ellipse(samples.light)
         starts = jnp.concatenate([jnp.stack([rough, even[0][jnp.argsort(jnp.argsort(rough))]]), even])
-        fits, covariances, scales = jax.lax.map(lambda start: _descend(samples, start, 10.0), starts)
+        fits, scales = jax.lax.map(lambda start: _descend(samples, start, 10.0), starts)
         best = jnp.argmin(jnp.nan_to_num(jnp.log(scales[:, 1]) @ jnp.array([count - 3.0, 1, 1]), nan=jnp.inf))
-        found, covariance = fits[best], covariances[best]
+        found = fits[best]
         turns = jnp.diff(found[:count], prepend=found[0]) / (2 * jnp.pi)
         steps = 2 * jnp.pi * jnp.cumsum(turns - jnp.round(turns))
     else:
         nominal = jnp.radians(jax.lax.stop_gradient(jnp.asarray(nominal_deg, float)))
-        found, covariance, (before, after) = _descend(samples, nominal, 0.25)
+        found, (before, after) = _descend(samples, nominal, 0.25)
         # Only the first condition is exact. Where the phase hardly varies, though, even it can be bent to the noise.
         varied = jnp.linalg.eigvalsh(_product(samples.light, samples.light.T) / SAMPLES)[-3] > 4 * after[0] ** 2
         contradicted = after[0] < jnp.where(varied, 0.95, 0.5) * before[0] if count > 3 else after[1] < 0.4 * before[1]
         found = jnp.where(contradicted, found, jnp.pad(nominal, (0, count)))
         steps = found[:count] - (found[0] - nominal[0])
-    variance = jnp.diag(covariance)[:count] + covariance[0, 0] - 2 * covariance[0, :count]
     gains = jnp.exp(found[count:])
-    return Steps(jnp.degrees(steps), gains / gains.mean(), jnp.degrees(jnp.sqrt(jnp.maximum(variance, 0))))
+    return Steps(jnp.degrees(steps), gains / gains.mean())
 
 
 def _sampled(frames: jax.Array) -> _Samples:
@@ -83,7 +84,10 @@ def _sampled(frames: jax.Array) -> _Samples:
     steepness = sum(((jnp.roll(pattern, 1, axis) - jnp.roll(pattern, -1, axis)) ** 2).mean(axis=0) for axis in (1, 2))
     merit = jnp.where(usable, 1 / (1 + steepness / (4 * typical(steepness, 0.5, 1000) + 1e-3)), 0).ravel()
     counts, merits = (jnp.zeros(16).at[bins].add(each) for each in (usable.ravel().astype(float), merit))
-    running = jnp.cumsum(merit * (counts / (counts + 60) / (merits + 1e-3 * counts + 1e-9))[bins])
+    chance = merit * (counts / (counts + 60) / (merits + 1e-3 * counts + 1e-9))[bins]
+    # Where fringes are many, each frame alone has all the contrast that the frames have between them.
+    many = jnp.var(light, axis=(1, 2), where=usable[None]).min() > 0.6 * jnp.mean(swing**2, where=usable)
+    running = jnp.cumsum(jnp.where(many, usable.ravel().astype(float), chance))
     # Irrational strides keep the samples from beating with the rows.
     chosen = jnp.searchsorted(running, running[-1] * ((np.arange(1, SAMPLES + 1) * 0.6180339887) % 1))
     place = jnp.unravel_index(chosen, usable.shape)
@@ -91,10 +95,25 @@ def _sampled(frames: jax.Array) -> _Samples:
     terms = jnp.stack([jnp.ones_like(y), y, x, y * y, y * x, x * x])
 
     def beside(down: int, across: int) -> jax.Array:
-        rows, columns = (jnp.clip(stride * index + step, 0, side - 1) for index, step, side in zip(place, (down, across), frames.shape[1:], strict=True))
+        rows, columns = (
+            jnp.clip(stride * index + step, 0, side - 1)
+            for index, step, side in zip(place, (down, across), frames.shape[1:], strict=True)
+        )
         return jnp.nan_to_num(frames[:, rows, columns]) / usual
 
-    return _Samples(beside(0, 0), jnp.stack([beside(1, 0) - beside(-1, 0), beside(0, 1) - beside(0, -1)]), terms)
+    slopes = jnp.stack([beside(1, 0) - beside(-1, 0), beside(0, 1) - beside(0, -1)])
+    return _Samples(beside(0, 0), slopes, terms, many * _regional_moments(light / usual, usable))
+
+
+def _regional_moments(light: jax.Array, usable: jax.Array) -> jax.Array:
+    rows, columns = (side // 3 for side in usable.shape)
+    terms = jnp.concatenate([jnp.ones_like(light[:1]), light]) * usable[None].astype(float)
+    regions = terms[:, : 3 * rows, : 3 * columns].reshape(-1, 3, rows, 3, columns).transpose(1, 3, 0, 2, 4)
+    # The taper keeps a fringe that a region cuts from counting.
+    tapered = (regions * np.outer(np.hanning(rows), np.hanning(columns))[None, None, None] ** 0.5).reshape(
+        9, len(terms), -1
+    )
+    return _product(tapered, tapered.mT)
 
 
 def _solve(matrix: jax.Array, right: jax.Array) -> jax.Array:
@@ -121,8 +140,8 @@ def _from_ellipse(light: jax.Array) -> jax.Array:
     return jnp.arctan2(sine, cosine)
 
 
-def _distances(values: jax.Array, samples: _Samples, weights: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """How far the frames are from meeting the first condition, and each sample from the other two.
+def _distances(values: jax.Array, samples: _Samples, weights: jax.Array) -> tuple[jax.Array, ...]:
+    """How far the frames are from the first condition, each sample from the next two, and each region from the last.
 
     All are distances in the frames' own units, so that no choice of steps can shrink the noise.
     """
@@ -144,40 +163,55 @@ def _distances(values: jax.Array, samples: _Samples, weights: jax.Array) -> tupl
     balance, blurring = _regressed(jnp.stack([beat, blur]) * weights[:1], arm * weights[0])
     normal = jnp.stack([jnp.ones_like(mean), -2 * balance * real / lamp, -2 * balance * imaginary / lamp])
     reach = jnp.sqrt((normal * _product(covariance, normal)).sum(axis=0))
-    return unexplained, jnp.stack([(arm - balance * beat - blurring * blur) / reach, (mean - lamp) / jnp.sqrt(covariance[0, 0])])
+    distances = jnp.stack(
+        [(arm - balance * beat - blurring * blur) / reach, (mean - lamp) / jnp.sqrt(covariance[0, 0])]
+    )
+
+    to_field = jax.scipy.linalg.block_diag(jnp.ones((1, 1)), fitting[1:])[None]
+    (ones, reals, imaginaries), (_, rr, ri), (_, _, ii) = _product(
+        _product(to_field, samples.moments), to_field.mT
+    ).transpose(1, 2, 0)
+    first, second = jax.lax.rsqrt(ones * (rr + ii) + 1e-9), 1 / (rr + ii + 1e-9)
+    return unexplained, distances, jnp.stack([first * reals, first * imaginaries, second * (rr - ii), second * 2 * ri])
 
 
-def _descend(samples: _Samples, steps: jax.Array, doubt: float) -> tuple[jax.Array, jax.Array, jax.Array]:
+def _weighted_rows(slopes: jax.Array, misses: jax.Array, weights: jax.Array) -> jax.Array:
+    rows = jnp.concatenate([slopes, misses[..., None]], axis=-1) * jnp.broadcast_to(weights, misses.shape)[..., None]
+    return rows.reshape(misses.size, -1)
+
+
+def _descend(samples: _Samples, steps: jax.Array, doubt: float) -> tuple[jax.Array, jax.Array]:
     """Robust Gauss-Newton from steps that are known to within `doubt` radians.
 
-    Gives the steps and log gains, their covariance, and the three conditions' scatter at first and at last.
+    Gives the steps and log gains, and the three conditions' scatter at first and at last.
     """
     count = len(steps)
     start = jnp.pad(steps, (0, count))
     prior = jnp.asarray(np.repeat([doubt, 0.25], count) ** -2.0)
 
-    def advance(state: tuple[jax.Array, jax.Array, jax.Array], moving: jax.Array) -> tuple[tuple, tuple]:
+    def advance(state: tuple[jax.Array, jax.Array, jax.Array], moving: jax.Array) -> tuple[tuple, jax.Array]:
         values, weights, scales = state
-        slopes, (unexplained, distances) = jax.jacfwd(lambda at: (_distances(at, samples, weights),) * 2, has_aux=True)(values)
+        slopes, misses = jax.jacfwd(lambda at: (_distances(at, samples, weights),) * 2, has_aux=True)(values)
+        unexplained, distances, harmonics = misses
         noise = jnp.sqrt((unexplained**2).sum() / max(count - 3, 1)) + 1e-3
         # The scale at which a third of a Cauchy weight is lost on average: a robust one that needs no sorting.
         for _ in range(3):
             lost = (distances**2 / (distances**2 + scales[:, None] ** 2)).mean(axis=1)
             scales = jnp.maximum(scales * jnp.sqrt(3 * lost), 1e-3)
         weights = jax.lax.rsqrt(1 + (distances / (2 * scales[:, None])) ** 2)
-        factors = [INDEPENDENT_SAMPLES**0.5 / noise, (INDEPENDENT_SAMPLES / SAMPLES) ** 0.5 * weights * _TRUST / scales[:, None]]
-        rows = jnp.concatenate([
-            (jnp.concatenate([slope, value[..., None]], axis=-1) * jnp.expand_dims(jnp.broadcast_to(factor, value.shape), -1)).reshape(-1, 2 * count + 1)
-            for slope, value, factor in zip(slopes, (unexplained, distances), factors, strict=True)
-        ])
+        factors = (
+            INDEPENDENT_SAMPLES**0.5 / noise,
+            (INDEPENDENT_SAMPLES / SAMPLES) ** 0.5 * weights * _TRUST / scales[:, None],
+            1 / (0.003 + harmonics.std(axis=1).max() + 0.2 * jnp.abs(harmonics).mean()),
+        )
+        rows = jnp.concatenate(list(map(_weighted_rows, slopes, misses, factors)))
         normal = _product(rows[:, :-1].T, rows)
-        covariance = _solve(normal[:, :-1] + jnp.diag(prior), jnp.eye(2 * count))
-        step = jnp.nan_to_num(-_product(covariance, normal[:, -1] + prior * (values - start)))
+        step = -jnp.nan_to_num(_solve(normal[:, :-1] + jnp.diag(prior), normal[:, -1] + prior * (values - start)))
         step *= moving * jnp.minimum(1, 0.3 / (jnp.abs(step).max() + 1e-9))
-        return (values + step, weights, scales), (covariance, jnp.append(noise, scales))
+        return (values + step, weights, scales), jnp.append(noise, scales)
 
     # The first few passes only settle the weights, which gives the scatter that the start leaves.
     moving = jnp.arange(ITERATIONS + 3) >= 3
     state = start, jnp.ones((2, SAMPLES)), jnp.full(2, 0.03)
-    (values, _, _), (covariances, scatter) = jax.lax.scan(advance, state, moving.astype(float))
-    return values, covariances[-1], scatter[np.array([3, -1])]
+    (values, _, _), scatter = jax.lax.scan(advance, state, moving.astype(float))
+    return values, scatter[np.array([3, -1])]

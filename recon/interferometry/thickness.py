@@ -25,7 +25,9 @@ THIN, THICK = 0.02, 0.04
 """The rms amplitude around a rim that no thin specimen explains."""
 
 
-def unexplained_amplitude(field: Complex[Array, "y x"], optics: Optics, focus_um: jax.Array, padded: Padded) -> Float[Array, "y x"]:
+def unexplained_amplitude(
+    field: Complex[Array, "y x"], optics: Optics, focus_um: jax.Array, padded: Padded
+) -> Float[Array, "y x"]:
     """The amplitude of a field in focus, less that of the thin phase specimen that comes nearest to it.
 
     A thin specimen's rim is dark too, but only by the light that misses the pupil. Restoring that light by
@@ -51,19 +53,31 @@ def excess_um(
     opl_um: Float[Array, "y x"], field: Complex[Array, "y x"], unexplained: Float[Array, "y x"], pixel_um: float
 ) -> tuple[Float[Array, "y x"], Float[Array, "y x"]]:
     """What thickness has added to a levelled map, and the height of the cells' middles, which is 0 for thin ones."""
-    opl_um = jnp.nan_to_num(opl_um)
     padded_um = jnp.pad(opl_um, 1, mode="edge")
-    slope_square = ((padded_um[2:, 1:-1] - padded_um[:-2, 1:-1]) ** 2 + (padded_um[1:-1, 2:] - padded_um[1:-1, :-2]) ** 2) / (2 * pixel_um) ** 2
+    rises_um = padded_um[2:, 1:-1] - padded_um[:-2, 1:-1], padded_um[1:-1, 2:] - padded_um[1:-1, :-2]
+    slope_square = sum(jnp.where(jnp.isnan(rise_um), 0, rise_um) ** 2 for rise_um in rises_um) / (2 * pixel_um) ** 2
     # Noise has slopes too, but it is low.
+    opl_um = jnp.nan_to_num(opl_um)
     slope_square *= smoothstep(jnp.abs(opl_um) / 0.025 - 0.2)
     by_focus = (field.conj() * sum(jnp.roll(field, shift, axis) for shift in (-1, 1) for axis in (0, 1))).imag
     # Squares of about two resolution elements average out the noise, and take in the rings beside a rim.
     size = max(1, round(1 / pixel_um))
     margins = [(0, 0)] + [(0, -side % (2 * size)) for side in opl_um.shape]
-    images = jnp.stack([jnp.abs(opl_um), jnp.sqrt(slope_square), slope_square, unexplained, (jnp.sqrt(power(field)) - 1) ** 2, by_focus])
+    images = jnp.stack(
+        [
+            jnp.abs(opl_um),
+            jnp.sqrt(slope_square),
+            slope_square,
+            unexplained,
+            (jnp.sqrt(power(field)) - 1) ** 2,
+            by_focus,
+        ]
+    )
     volume, rise, rim, strange, uneven, by_focus = block_mean(jnp.pad(jax.lax.stop_gradient(images), margins), size)
     rim = over_square(rim, 1, jax.lax.add)
-    sums = block_mean(jnp.stack([volume, rise, rim, rim * strange**2, rim * uneven, rim * strange * by_focus, rim * by_focus**2]), 2)
+    sums = block_mean(
+        jnp.stack([volume, rise, rim, rim * strange**2, rim * uneven, rim * strange * by_focus, rim * by_focus**2]), 2
+    )
     volume, rise, rim, strange, uneven, shared, by_focus = pooled(sums, CELL_WINDOW_UM / pixel_um / (2 * size))
     radius_um = jnp.minimum(3 * np.pi / 4 * volume / (rise + 1e-12), LARGEST_RADIUS_UM)  # Exact for a spheroid.
     strange = jnp.maximum(strange - shared**2 / (by_focus + 1e-20), 0)  # What an error of focus would leave.

@@ -70,7 +70,9 @@ def _turns(phase: jax.Array, known: jax.Array, method: str) -> jax.Array:
 
     def across_cuts() -> jax.Array:
         place = cuts.guided if method == "guided" else cuts.goldstein
-        return jax.pure_callback(place, jumps, residues, _doubt(slopes + jumps.astype(float), known), vmap_method="sequential")
+        return jax.pure_callback(
+            place, jumps, residues, _doubt(slopes + jumps.astype(float), known), vmap_method="sequential"
+        )
 
     down, across = jumps + zeros_unless(residues.any(), across_cuts, jumps)
     first = jnp.pad(jnp.cumsum(across[0, :-1]), (1, 0)).astype(jnp.int16)

@@ -123,7 +123,9 @@ def _solve(data: _Data, optics: Optics, grid: Grid, blur_um: float) -> tuple[Fit
         def stepped(step: jax.Array) -> jax.Array:
             return state.spectra + _whitened(step, model, weights, state.residual, grid)
 
-        step = minimise(lambda step: _residuals(stepped(step), model, state, data, weights, grid), 2 * state.spectra.size, STEPS)
+        step = minimise(
+            lambda step: _residuals(stepped(step), model, state, data, weights, grid), 2 * state.spectra.size, STEPS
+        )
         return _checked(state._replace(spectra=stepped(step)), model, data, optics, grid), (weights, empty)
 
     state, history = jax.lax.scan(improve, state, length=ROUNDS)
@@ -136,7 +138,9 @@ def _solve(data: _Data, optics: Optics, grid: Grid, blur_um: float) -> tuple[Fit
 
 def _start(data: _Data, optics: Optics, grid: Grid, blur_um: float) -> tuple[_State, jax.Array, jax.Array]:
     """Also the linear estimate, and the background that later rounds may not give up."""
-    transfer = Transfer(*looked_up(jnp.stack(weak_transfer(optics, tabulated_radii(optics))), optics, grid.radius_per_um))
+    transfer = Transfer(
+        *looked_up(jnp.stack(weak_transfer(optics, tabulated_radii(optics))), optics, grid.radius_per_um)
+    )
     contrast = jnp.fft.rfft2(data.light - 1)
     filters = transfer.without_loss((data.noise * grid.pixel_um / LEAST_LOSS_UM) ** 2 / _loss_spectrum(grid))
     matched, gain = scaled(contrast, filters).sum(axis=0), (filters * transfer.opl).sum(axis=0)
@@ -144,16 +148,20 @@ def _start(data: _Data, optics: Optics, grid: Grid, blur_um: float) -> tuple[_St
     laplacian = scaled(matched, k_square / (gain + 1e-3 * _leverage(optics) * k_square**2 + 1e-20))
 
     sign, noise = jnp.where(data.sign < 0, -1.0, 1.0), _laplacian_noise(data.noise, optics, grid, 0.0007)
-    flat, first, kept = coarse_height(scaled(laplacian, sign), data.seen, noise, jnp.abs(data.sign), grid, blur_um)
+    contrast_square = ((data.light - 1) ** 2).mean(axis=0).sum() / data.seen.sum()
+    least_um = 0.001 + 0.06 * jnp.minimum(contrast_square, 0.1)  # The linear model's own error.
+    flat, first, kept = coarse_height(
+        scaled(laplacian, sign), data.seen, noise, least_um, jnp.abs(data.sign), grid, blur_um
+    )
     flat_um, first_um = grid.image(jnp.stack([flat, first]))
-    empty = jnp.abs(data.sign) * pins_for(flat_um, data.seen, noise, grid.pixel_um, 1.0, 0.002, 1.0).empty
+    empty = jnp.abs(data.sign) * pins_for(flat_um, data.seen, noise, grid.pixel_um, 1.0, 2 * least_um, 1.0).empty
     surely_empty = jnp.clip(blurred(empty, (1.5 / grid.pixel_um) ** 2), 0, 1) ** 4
 
     detail = scaled(matched, (1 - kept) ** 2 / (gain + k_square * (100 * data.noise * grid.pixel_um) ** 2 + 1e-9))
     unexplained = contrast - scaled(matched[None], transfer.opl / (gain + 1e-9)[None])
     loss = scaled(scaled(unexplained, transfer.loss).sum(axis=0), 1 / ((transfer.loss**2).sum(axis=0) + 1e-3))
     spectra = jnp.stack([scaled(flat, sign) + detail, 0 * flat])
-    residual = jnp.maximum(data.noise, 0.2 * jnp.sqrt(((data.light - 1) ** 2).mean(axis=0).sum() / data.seen.sum()))
+    residual = jnp.maximum(data.noise, 0.2 * jnp.sqrt(contrast_square))
     state = _State(spectra, jnp.zeros(()), 0 * data.light, _loss_power(loss, data, grid), residual)
     return state, sign * first_um, surely_empty
 
@@ -183,7 +191,9 @@ def _laplacian(image: jax.Array) -> jax.Array:
     return sum(jnp.roll(image, shift, axis) for shift in (-1, 1) for axis in (0, 1)) - 4 * image
 
 
-def _weights(state: _State, data: _Data, optics: Optics, surely_empty: jax.Array, grid: Grid) -> tuple[_Weights, jax.Array]:
+def _weights(
+    state: _State, data: _Data, optics: Optics, surely_empty: jax.Array, grid: Grid
+) -> tuple[_Weights, jax.Array]:
     opl_um, pixel_um = grid.image(state.spectra[0]), grid.pixel_um
     noise = _laplacian_noise(state.residual, optics, grid, 0.00035)
     pins = pins_for(data.sign * opl_um, data.seen, noise, pixel_um, 0.5, 0.001, 0.5)
@@ -219,20 +229,30 @@ def _mismatch(frames: Frames, data: _Data) -> Frames:
     return mismatch - data.seen[None] * mismatch.sum(axis=(1, 2), keepdims=True) / data.seen.sum()
 
 
-def _residuals(spectra: jax.Array, model: StandIn, state: _State, data: _Data, weights: _Weights, grid: Grid) -> list[jax.Array]:
+def _residuals(
+    spectra: jax.Array, model: StandIn, state: _State, data: _Data, weights: _Weights, grid: Grid
+) -> list[jax.Array]:
     maps, loss = grid.image(spectra), scaled(spectra[1], weights.loss * math.sqrt(2 / math.prod(grid.shape)))
     mismatch = _mismatch(model.frames(maps, spectra, grid) + state.error, data)
-    return [weights.light * mismatch, weights.height * maps[0], weights.curvature * _laplacian(maps[0]), loss.real, loss.imag]
+    return [
+        weights.light * mismatch,
+        weights.height * maps[0],
+        weights.curvature * _laplacian(maps[0]),
+        loss.real,
+        loss.imag,
+    ]
 
 
 def _checked(state: _State, model: StandIn, data: _Data, optics: Optics, grid: Grid) -> _State:
     """The state with what the exact model says of its map: the stand-in's error, the residual and a better focus."""
     maps, nudge_um = grid.image(state.spectra), 0.1
     exact, nudged = jax.lax.map(
-        lambda focus_um: exact_frames(maps[0], optics.refocused(focus_um), grid), state.focus_um + jnp.array([0, nudge_um])
+        lambda focus_um: exact_frames(maps[0], optics.refocused(focus_um), grid),
+        state.focus_um + jnp.array([0, nudge_um]),
     )
     clear, absorbing = jax.lax.map(
-        lambda kept: model.frames(maps * kept[:, None, None], scaled(state.spectra, kept[:, None, None]), grid), jnp.array([[1.0, 0], [1, 1]])
+        lambda kept: model.frames(maps * kept[:, None, None], scaled(state.spectra, kept[:, None, None]), grid),
+        jnp.array([[1.0, 0], [1, 1]]),
     )
     residual = jnp.sqrt((_mismatch(absorbing + exact - clear, data) ** 2).mean(axis=0).sum() / data.seen.sum())
 

@@ -34,7 +34,15 @@ class Pins(NamedTuple):
     """A slight weight toward zero, for what the frames cannot show: slopes that start beyond the border."""
 
 
-def pins_for(height_um: jax.Array, seen: jax.Array, noise: Value, pixel_um: float, smoothing_um: float, least_um: float, spread: float) -> Pins:
+def pins_for(
+    height_um: jax.Array,
+    seen: jax.Array,
+    noise: Value,
+    pixel_um: float,
+    smoothing_um: float,
+    least_um: Value,
+    spread: float,
+) -> Pins:
     """`noise` is that of the OPL's Laplacian, over a square micrometre. The level that releases a pixel rises with it,
     with `spread` times the background's unevenness, and beside steep rims, which the smoothing has widened."""
     smooth_um = blurred(height_um, (smoothing_um / pixel_um) ** 2)
@@ -50,7 +58,7 @@ def pins_for(height_um: jax.Array, seen: jax.Array, noise: Value, pixel_um: floa
 
 
 def coarse_height(
-    laplacian: jax.Array, seen: jax.Array, noise: Value, pinning: Value, grid: Grid, blur_um: float
+    laplacian: jax.Array, seen: jax.Array, noise: Value, least_um: Value, pinning: Value, grid: Grid, blur_um: float
 ) -> tuple[jax.Array, jax.Array, jax.Array]:
     """From the spectrum of `-∇² height`, the spectra of the height with its background flat and before that, and
     the share of each frequency that they hold. Without `pinning`, which is 0 or 1, nothing is held flat."""
@@ -75,17 +83,23 @@ def coarse_height(
     measured = jnp.fft.irfft2(cropped(scaled(laplacian, kept)), (rows, columns)) * ratio
     # Light from beyond the border reaches this far in, and spoils the curvature.
     reach = jnp.exp(-k_square * (blur_um / 4 + pixel_um / 2) ** 2 / 2)
-    inside = jnp.clip(2 * ratio * jnp.fft.irfft2(scaled(cropped(jnp.fft.rfft2(seen)), reach), (rows, columns)) - 1, 0, 1)
+    inside = jnp.clip(
+        2 * ratio * jnp.fft.irfft2(scaled(cropped(jnp.fft.rfft2(seen)), reach), (rows, columns)) - 1, 0, 1
+    )
     target = filtered(inside**4 * measured, curving)
 
     def pin_again(height_um: jax.Array, count: jax.Array) -> tuple[jax.Array, jax.Array]:
-        pins = pins_for(height_um, inside, noise, pixel_um, 1.0, 0.001, 1.0)
+        pins = pins_for(height_um, inside, noise, pixel_um, 1.0, least_um, 1.0)
         stiffness = jnp.minimum(FIRST_PINNED_PER_UM * 1.3**count, PINNED_PER_UM) ** 4
         weights = stiffness * pins.empty * (0.3 + 0.7 * inside) + noise**2 * (0.08 * pins.pull + WEAKEST)
         weights = jnp.where((count > 0) & (pinning > 0), weights, FIRST_PINNED_PER_UM**4 * (0.3 + 0.7 * inside))
 
         def normal(height_um: jax.Array) -> jax.Array:
-            return filtered(inside**4 * filtered(height_um, curving), curving) + filtered(height_um, smoothness) + weights * height_um
+            return (
+                filtered(inside**4 * filtered(height_um, curving), curving)
+                + filtered(height_um, smoothness)
+                + weights * height_um
+            )
 
         def nearly_inverse(image: jax.Array) -> jax.Array:
             return filtered(image, 1 / (curving**2 + smoothness + 0.15 * weights.mean()))

@@ -71,7 +71,9 @@ def prepared(
     edge_px = 2 * BLOCK + math.ceil(scope.plan.blur_um / 2 / scope.pixel_um)
     near_edge = to_pixels(dilate(~bright[::BLOCK, ::BLOCK], math.ceil(edge_px / BLOCK)), finite.shape)
     trusted = finite & ~near_edge & jnp.isfinite(frames).all(axis=0)
-    noise = pixel_noise(light, trusted)
+    # A camera's own smoothing hides noise from the finest pattern, so the coarsest that is dark is taken.
+    every = max(1, min(int(0.5 / (scope.plan.band_per_um * scope.pixel_um)), min(trusted.shape) // 8))
+    noise = pixel_noise(light[:, ::every, ::every], trusted[::every, ::every])
 
     contrast = jnp.where(trusted[None], jax.lax.stop_gradient(light) - 1, 0)
     motion = find_motion(contrast, jax.lax.stop_gradient(defocus_um), noise, turning=flipped)

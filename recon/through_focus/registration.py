@@ -41,7 +41,9 @@ def find_motion(
     order = jnp.argsort(defocus_um)
     spectra = jnp.fft.rfft2(patches(*corners.T)[order] * window[None, None])
     floor = 6 * noise**2 * np.sum(window**2) * len(corners) ** 0.5
-    steps = jax.lax.map(lambda cross: _between(cross, floor, sides, centres, turning), spectra[1:] * spectra[:-1].conj())
+    steps = jax.lax.map(
+        lambda cross: _between(cross, floor, sides, centres, turning), spectra[1:] * spectra[:-1].conj()
+    )
     motion = jnp.cumsum(jnp.pad(steps, ((1, 0), (0, 0))), axis=0)[jnp.argsort(order)]
     return motion - motion[:1]
 
@@ -52,7 +54,11 @@ def _between(cross: jax.Array, floor: jax.Array, sides: list[int], centres: np.n
     radius = max(np.hypot(*centres.T).max(), 1.0)
     levers = centres[:, :, None, None] / radius
     # Turns of phase, in each patch, for a pixel of shift along y and x and of turn at the outermost patch.
-    rates = [jnp.asarray(fy[None]), jnp.asarray(fx[None]), turning * (fy[None] * levers[:, 1] - fx[None] * levers[:, 0])]
+    rates = [
+        jnp.asarray(fy[None]),
+        jnp.asarray(fx[None]),
+        turning * (fy[None] * levers[:, 1] - fx[None] * levers[:, 0]),
+    ]
 
     def undone(motion: jax.Array) -> jax.Array:
         return cross * phasor(sum(amount * rate for amount, rate in zip(motion, rates, strict=True)))

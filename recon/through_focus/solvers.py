@@ -15,7 +15,7 @@ from recon.sign import polarity
 from recon.through_focus.planes import Planes, completed, prepared, refuse_equal_planes, separated
 from recon.through_focus.tie import many_plane_tie, two_plane_tie
 from recon.through_focus.tiling import fit_field
-from recon.through_focus.transfer import linear_inverse
+from recon.through_focus.transfer import invert_transfer
 
 
 def chosen_planes(scope: ThroughFocus, planes: tuple[int, ...] | None, pair: bool) -> tuple[int, ...]:
@@ -57,7 +57,7 @@ def cosine_tie(recording: Recording, scope: ThroughFocus) -> Solution:
 
 def transfer(recording: Recording, scope: ThroughFocus) -> Solution:
     planes, found, scope = _prepared(recording, scope)
-    opl_um = linear_inverse(jnp.where(planes.trusted[None], planes.light, 1), scope.optics, scope.pixel_um)
+    opl_um = invert_transfer(jnp.where(planes.trusted[None], planes.light, 1), scope)
     return _levelled(jnp.where(planes.lit, opl_um, jnp.nan), found, recording, scope)
 
 
@@ -68,7 +68,9 @@ def nonlinear_fit(recording: Recording, scope: ThroughFocus) -> Solution:
     found |= {"focus_um": scope.focus_um + fit.focus_um, "misfit": fit.misfit}
     # The fit has levelled a specimen of known sign itself, and better than a polynomial can.
     if recording.background not in (None, "none") or not recording.sign:
-        opl_um = levelled(opl_um, scope.pixel_um, "constant" if recording.background == "none" else recording.background)
+        opl_um = levelled(
+            opl_um, scope.pixel_um, "constant" if recording.background == "none" else recording.background
+        )
     return opl_um, found | {"polarity": polarity(linear_um, scope.pixel_um)}
 
 

@@ -9,16 +9,13 @@ import numpy as np
 from jaxtyping import Array, Complex, Float
 
 from qpmsim import ThroughFocus, phase_per_um
-from qpmsim.optics import pupil
 from qpmsim.optics.pupil import Optics
-from qpmsim.optics.source import Source
 from qpmsim.settings import Value
 from qpmsim.tracing import is_traced
 from recon import cosine
 from recon.radial import looked_up, over_source, tabulated_radii, wave_transfers
 from recon.through_focus.planes import pixel_noise
 from recon.through_focus.tie import CELL_SCALE_UM, opl_power
-
 
 
 class Transfer(NamedTuple):
@@ -47,8 +44,9 @@ def weak_transfer(optics: Optics, radii_per_um: jax.Array) -> Transfer:
     return Transfer.of(over_source(wave_transfers(optics, radii_per_um)), optics.wavelength_um)
 
 
-def linear_inverse(light: Float[Array, "plane y x"], optics: Optics, pixel_um: float) -> Float[Array, "y x"]:
-    """The Wiener estimate of a weak specimen's OPL, with zero mean, from frames with a mean of 1."""
+def invert_transfer(light: Float[Array, "plane y x"], scope: ThroughFocus) -> Float[Array, "y x"]:
+    """The Wiener estimate of a weak specimen's OPL, with zero mean, from frames whose background is 1."""
+    optics, pixel_um = scope.optics, scope.pixel_um
     with jax.ensure_compile_time_eval():
         filters, gain = _filters(optics)
     mixtures = np.eye(len(light))
@@ -74,7 +72,9 @@ def _inverse(
     shape = light.shape[1:]
     fy, fx = (jnp.asarray(f / pixel_um) for f in cosine.frequencies(shape))
     radius = jnp.sqrt(fy**2 + fx**2)
-    spectra = [cosine.transform(sum(share * (plane - 1) for share, plane in zip(row, light, strict=True))) for row in mixtures]
+    spectra = [
+        cosine.transform(sum(share * (plane - 1) for share, plane in zip(row, light, strict=True))) for row in mixtures
+    ]
     k_square = (2 * jnp.pi * tabulated_radii(optics)) ** 2
 
     # The specimen's strength shows in the coarsest detail alone.

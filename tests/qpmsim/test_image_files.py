@@ -4,7 +4,7 @@ import pytest
 import tifffile
 
 import qpmsim
-from qpmsim.files.frames import as_time_lapse, read_frames
+from qpmsim.files.frames import open_frames, read_frames, recordings
 from qpmsim.files.images import read_image, write_image
 from qpmsim.files.output import whole_file
 
@@ -71,7 +71,8 @@ def test_time_axis_is_found(tmp_path, axes, times):
     lapse = np.stack([STACK + time for time in range(times)])
     stored = lapse if axes[0] == "T" else lapse.swapaxes(0, 1)
     tifffile.imwrite(tmp_path / "a.tif", stored, photometric="minisblack", metadata={"axes": axes})
-    np.testing.assert_array_equal(as_time_lapse(read_frames([tmp_path / "a.tif"]), 4), lapse)
+    with open_frames([tmp_path / "a.tif"]) as stack:
+        np.testing.assert_array_equal(stack.read(recordings(stack, 4)), lapse)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,62 @@
+"""Simulating and fitting populations from file to file."""
+
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+import phantoms
+import qpmsim
+import recon
+from qpmlab.jobs.outputs import check_output_type, describe, radians_note
+from qpmsim.files.images import TIFF_SUFFIXES, write_image
+from qpmsim.files.toml import read_table
+
+
+def simulate_file(
+    specimen: str | Path,
+    scope: str | Path,
+    output: str | Path,
+    *,
+    ideal: bool = False,
+    seed: int = 0,
+    fidelity: str | None = None,
+    overwrite: bool = False,
+    **reading: Any,
+) -> str:
+    """`reading` holds the options of `qpmsim.load_map`."""
+    specimen, output = Path(specimen), Path(output)
+    check_output_type(output, TIFF_SUFFIXES, overwrite, [specimen, scope])
+    microscope = qpmsim.load_microscope(scope)
+    microscope = microscope.replace(fidelity=fidelity or microscope.fidelity)
+    origin: dict[str, Any] = {"file": specimen.name}
+    note = ""
+    if specimen.suffix.lower() == ".toml":
+        loaded = phantoms.load_phantom(specimen)
+        origin |= read_table(specimen) | loaded.to_table()
+    else:
+        loaded = qpmsim.load_map(specimen, default_pixel_um=microscope.pixel_um, **reading)
+        origin |= reading | {"pixel_um": loaded.pixel_um}
+        note = radians_note(reading)
+
+    camera = None if ideal else microscope.camera
+    frames = np.asarray(microscope.image(loaded) if ideal else microscope.record(loaded, jax.random.key(seed)))
+    if camera is not None and camera.bit_depth is not None:
+        frames = frames.astype(np.uint16)
+    unit = "relative intensity" if camera is None else "counts"
+    settings = {"microscope": describe(microscope), "specimen": origin, "ideal": ideal, "seed": seed}
+    write_image(output, frames, "ZYX", pixel_um=microscope.pixel_um, unit=unit, overwrite=overwrite, **settings)
+    if camera is None and not ideal:
+        note += "; the microscope has no [camera], so there is no shot noise"
+    return f"{output}: {len(frames)} x {frames.shape[2]}x{frames.shape[1]} pixels, in {unit}{note}"
+
+
+def fit_manifest(manifest: str | Path, output: str | Path, *, overwrite: bool = False, **options: Any) -> str:
+    """`options` are those of `phantoms.fit_population`. A map without a mask is segmented."""
+    output = Path(output)
+    check_output_type(output, (".toml",), overwrite, [manifest])
+    population = phantoms.fit_population(manifest, segment=recon.segment, **options)
+    population.save(output, overwrite=overwrite)
+    diameters_um = population.table["diameter_um"]["quantiles"]
+    return f"{output}: a population of cells from {diameters_um[0]:.1f} to {diameters_um[-1]:.1f} µm across{radians_note(options)}"

@@ -1,0 +1,1 @@
+"""Finding a microscope's settings and noise from its own frames."""

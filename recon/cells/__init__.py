@@ -1,0 +1,1 @@
+"""From OPL maps to cells and their tracks."""
