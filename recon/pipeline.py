@@ -81,7 +81,8 @@ def reconstruct(
         key = "steps_deg" if isinstance(scope, PhaseShifting) else "defocus_um"
         seen, other = ("pits", "negative") if sign == "positive" else ("bumps", "positive")
         raise InputError(
-            f"the specimen comes out as {seen}: reverse the signs of `{key}`, or if it really is so, pass --sign {other}"
+            f"the specimen comes out as {seen}: reverse the signs of `{key}`, "
+            f"or pass --sign {other} if it really is {other}"
         )
     return Reconstruction(opl_um, method, used, found)
 

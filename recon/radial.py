@@ -28,7 +28,7 @@ def looked_up(tables: Float[Array, "*table radius"], optics: Optics, radius_per_
 def wave_transfers(optics: Optics, radii_per_um: jax.Array) -> Complex[Array, "wave plane radius"]:
     """For each wave of the dense source. Aberrations that are not round are averaged over the directions."""
     angles = np.arange(8) * np.pi / 4 if optics.aberrations_um else np.zeros(1)
-    mesh = np.sin(angles)[:, None] * radii_per_um[None], np.cos(angles)[:, None] * radii_per_um[None]
+    mesh = jnp.outer(np.sin(angles), radii_per_um), jnp.outer(np.cos(angles), radii_per_um)
     edge_per_um = 0.03 * optics.na / optics.wavelength_um
     waves = DENSE_SOURCE.frequencies(optics, optics.wavelength_um)
     return jax.vmap(lambda wave: pupil.transfer(optics, optics.wavelength_um, wave, mesh, edge_per_um))(waves).mean(2)

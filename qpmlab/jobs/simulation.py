@@ -59,4 +59,5 @@ def fit_manifest(manifest: str | Path, output: str | Path, *, overwrite: bool = 
     population = phantoms.fit_population(manifest, segment=recon.segment, **options)
     population.save(output, overwrite=overwrite)
     diameters_um = population.table["diameter_um"]["quantiles"]
-    return f"{output}: a population of cells from {diameters_um[0]:.1f} to {diameters_um[-1]:.1f} µm across{radians_note(options)}"
+    sizes = f"from {diameters_um[0]:.1f} to {diameters_um[-1]:.1f} µm across"
+    return f"{output}: a population of cells {sizes}{radians_note(options)}"

@@ -4,6 +4,7 @@ import math
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
 
 from phantoms import Phantom, Sphere
@@ -108,8 +109,9 @@ def _with_optics(
         flat = None if empty is None else as_light(empty.mean(axis=0), scope, "empty frames")
         planes, finite = separated(light, scope, flat)
         light = np.where(finite, completed(planes), np.nan)
-    found = _roughly(frames, scope, "positive" if is_bead else "any")
-    opl_um = np.asarray(found.opl_um)
+    lighter = isinstance(specimen, Sphere) and specimen.index < specimen.medium_index
+    found = _roughly(frames, scope, "negative" if lighter else "positive" if is_bead else "any")
+    opl_um = np.asarray(found.opl_um) * (-1 if lighter else 1)
     if specimen is None or isinstance(specimen, Sphere):
         blur_um = (
             float(abs(scope.planes_um).max() * scope.na / scope.immersion_index) + 2 * scope.wavelength_um / scope.na
@@ -158,7 +160,7 @@ def _with_optics(
 def _background_phase(light: np.ndarray, steps_deg: np.ndarray, target: Phantom, scope: Microscope) -> np.ndarray:
     """The paraboloid between the fringes' phase and the target's own."""
     per_um = phase_per_um(scope.wavelength_um, scope.passes)
-    field = np.asarray(fringe_field(light, steps_deg)) * np.exp(
+    field = np.asarray(fringe_field(jnp.asarray(light), steps_deg)) * np.exp(
         -1j * per_um * np.asarray(target.projected(scope.pixel_um).opl_um)
     )
     phase = unwrap(np.angle(field))

@@ -50,7 +50,8 @@ def fit_optics(
     values, errors = model.descend(values, list(values), "thick", 0.0, 4)
     if (misfit := model.misfit(values)) > WORST_MISFIT:
         raise InputError(
-            f"a {target.kind} leaves {misfit:.0%} of the frames' contrast unexplained; check --specimen and the microscope file"
+            f"a {target.kind} leaves {misfit:.0%} of the frames' contrast unexplained; "
+            "check --specimen and the microscope file"
         )
     estimates = {
         name: Estimate(values[name], errors[name]) if errors[name] < 0.5 * unknown.doubt else Estimate(unknown.start)
@@ -70,8 +71,6 @@ class _Model:
         self.unknowns = _unknowns(scope, target, known)
         y, x = np.meshgrid(*(np.linspace(-1, 1, side) for side in light.shape[1:]), indexing="ij")
         self.terms = np.stack([y, x, y * y, y * x, x * x])
-        chequer = np.diff(np.diff(light, 2, axis=1), 2, axis=2) / 6
-        self.noise = 1.4826 * np.median(abs(chequer))
         self._plan = Plan.tight()
 
     def placed(self, values: dict[str, float]) -> Phantom:
@@ -102,7 +101,7 @@ class _Model:
         return [values | {"focus_um": values["focus_um"] + shift * depth_um} for shift in (-1, -0.5, 0, 0.5, 1)]
 
     def _design(self, values: dict[str, float], fidelity: str) -> np.ndarray:
-        """`(frame, term, y, x)`: images that each frame is a mixture of. Gains, steps and visibility are the mixture."""
+        """`(frame, term, y, x)`: images that each frame is a mixture of. The mixture holds its gain and step."""
         self._cover(values)
         frames = np.asarray(self._scope(values, fidelity).image(self.placed(values)), float)
         if self.wavefront is None:
@@ -133,7 +132,7 @@ class _Model:
                     self._design(values, "thick")[0, 1:] - [np.cos(self.wavefront), np.sin(self.wavefront)], axis=(1, 2)
                 ).mean(),
             )
-        return math.sqrt(max(np.mean(residuals**2) - self.noise**2, 0) / max(contrast - self.noise**2, 1e-12))
+        return math.sqrt(_beyond_noise(residuals) / max(contrast, 1e-12))
 
     def descend(
         self, values: dict[str, float], free: list[str], fidelity: str, blur_um: float, steps: int
@@ -168,7 +167,7 @@ class _Model:
             if gain < 0.3:
                 break
         # What the model leaves beyond the noise may lie partly along any unknown: a quarter of it is allowed for.
-        variance += max(np.mean(left**2) - 1.05 * self.noise**2, 0) * left.size / 4
+        variance += _beyond_noise(left) * left.size / 4
         errors = np.sqrt(np.diag(np.linalg.inv(slopes @ slopes.T / variance + np.diag(doubt**-2))))
         return values | dict(zip(free, point, strict=True)), dict(zip(free, errors, strict=True))
 
@@ -187,12 +186,22 @@ class _Model:
         return {f"step_{frame}": Estimate(*step) for frame, step in enumerate(steps.T)} | {"visibility": visibility}
 
 
+def _local_squares(residuals: np.ndarray) -> np.ndarray:
+    return scipy.ndimage.uniform_filter((residuals**2).mean(axis=0), 7)
+
+
+def _beyond_noise(residuals: np.ndarray) -> float:
+    """The mean square that is not spread evenly over the field, as noise is."""
+    squares = _local_squares(residuals)
+    return max(squares.mean() - 1.15 * float(np.median(squares)), 0.0)
+
+
 def _effective_variance(residuals: np.ndarray) -> float:
     """That of white noise which would mislead as much. What a model leaves is alike over many pixels, and lies
     where the object is, which is also where the information is."""
     power = abs(scipy.fft.rfft2(residuals)) ** 2 / residuals[0].size
     smooth = scipy.ndimage.uniform_filter(power.mean(axis=0), 5, mode="wrap")
-    squares = scipy.ndimage.uniform_filter((residuals**2).mean(axis=0), 7)
+    squares = _local_squares(residuals)
     return float((smooth**2).sum() / smooth.sum() * (squares**2).mean() / squares.mean() ** 2) + 1e-12
 
 

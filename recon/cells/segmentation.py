@@ -1,5 +1,6 @@
 """Numbering the cells in a map."""
 
+import jax.numpy as jnp
 import numpy as np
 import scipy
 from jaxtyping import Float, Int
@@ -33,7 +34,7 @@ def label_cells(
     if opl_um.ndim != 2:
         raise InputError(f"a map is one image, but this has shape {opl_um.shape}")
     if method == "triangle":
-        labels = scipy.ndimage.label(_filled(np.asarray(segment(opl_um))))[0]  # pyright: ignore[reportIndexIssue]
+        labels = scipy.ndimage.label(_filled(np.asarray(segment(jnp.asarray(opl_um)))))[0]  # pyright: ignore[reportIndexIssue]
     else:
         labels = _by_watershed(opl_um, pixel_um)
     numbers, first, areas = np.unique(labels[labels > 0], return_index=True, return_counts=True)

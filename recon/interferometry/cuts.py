@@ -10,7 +10,7 @@ import scipy
 
 FREE = 255
 """The doubt of a step to or from a gap, which costs nothing to cut."""
-LEVELS = (125, 90, 55, 25, 0)
+LEVELS = (135, 110, 85, 60, 30, 0)
 BLOCK = 16
 
 
@@ -27,9 +27,8 @@ def guided(residues: np.ndarray, doubt: np.ndarray) -> np.ndarray:
         near = np.zeros([side // BLOCK + 1 for side in charges.shape], bool)
         near[tuple(index // BLOCK for index in np.unravel_index(charged, charges.shape))] = True
         near = scipy.ndimage.maximum_filter(near, 3 + 2 * attempt) | (attempt == len(LEVELS))
-        steps = np.flatnonzero(doubt >= level)
-        _, y, x = np.unravel_index(steps, doubt.shape)
-        steps = steps[near[y // BLOCK, x // BLOCK]]
+        near = near.repeat(BLOCK, axis=1).repeat(BLOCK, axis=0)[: doubt.shape[1], : doubt.shape[2]]
+        steps = np.flatnonzero((doubt >= level) & near)
         _carry(charges, steps[np.argsort(~doubt.ravel()[steps], kind="stable")], turns)
     return turns
 
@@ -54,7 +53,7 @@ def goldstein(residues: np.ndarray, doubt: np.ndarray) -> np.ndarray:
         while True:
             reach += 1 + reach // 16
             for centre in group:
-                for other in tree.query_ball_point(points[centre], reach, np.inf):
+                for other in tree.query_ball_point(points[centre], reach, p=np.inf):
                     if other not in members:
                         lines.append((points[centre], points[other]))
                         group.append(other)
@@ -112,7 +111,7 @@ def _steps_along(starts: np.ndarray, ends: np.ndarray, shape: tuple[int, ...]) -
 
     here, there = square(walked), square(walked + 1)
     vertical, (y, x) = (here[:, 0] != there[:, 0]).astype(int), np.minimum(here, there).T
-    return np.ravel_multi_index((vertical, y - 1 + vertical, x - vertical), shape)
+    return np.asarray(np.ravel_multi_index((vertical, y - 1 + vertical, x - vertical), shape))
 
 
 def _carry(charges: np.ndarray, steps: np.ndarray, turns: np.ndarray) -> None:

@@ -157,10 +157,10 @@ def find_focus(padded: Padded, opl_um: Float[Array, "y x"], optics: Optics) -> F
         # regressor is a smoother one than the ringing.
         rim = 1 + strictness * jnp.abs(steepness) / 0.03**2
         weights = seen * specimen / (1 + strictness * jnp.abs(unevenness) / 0.05**2) * jax.lax.rsqrt(rim**3)
-        # A wide source also dims slopes, by the square of the defocus. The regressor is made blind to that.
-        spread = (optics.coherence * optics.na / 0.2) ** 4
+        # The source's size and the pixels' also dim slopes. The regressor is made partly blind to that.
+        spread = (optics.coherence * optics.na / 0.16) ** 4
         overlap = (weights * steepness * broad).sum() / ((weights * steepness**2).sum() + 1e-20)
-        broad -= spread / (1 + spread) * overlap * steepness
+        broad -= (0.3 + 0.6 * spread / (1 + spread)) * overlap * steepness
         gain = -0.85 * curvature / (2 * optics.immersion_index)  # Ringing, which does not respond, adds to it.
         sums = block_mean(weights[None] * jnp.stack([-broad * change, -broad * gain, gain**2, change**2]))
         (pull, hold), overall = pooled(sums[:2], window), sums.sum(axis=(1, 2))

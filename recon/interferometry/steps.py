@@ -7,6 +7,7 @@ Where fringes are many, a fourth helps against speckle: every phase is as common
 """
 
 import functools
+import math
 from typing import NamedTuple
 
 import jax
@@ -15,6 +16,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from qpmsim.settings import Value
+from qpmsim.tracing import is_traced
 from recon.filters import typical
 
 CANDIDATES = 150_000
@@ -41,37 +43,89 @@ class _Samples(NamedTuple):
     """Of a one and the frames, over all the pixels in each of nine regions. They are zero unless fringes are many."""
 
 
-@jax.jit
 def fit_steps(frames: Float[Array, "frame y x"], nominal_deg: Value = None) -> Steps:
     """Nominal steps are kept, with equal gains, unless the frames clearly contradict them.
 
     Without nominal ones the first step is zero, and the sign of all is arbitrary. The result has no gradient.
     """
-    samples, count = _sampled(jax.lax.stop_gradient(frames).astype(float)), len(frames)
+    samples = _sampled(frames)
     if nominal_deg is None:
-        even = jnp.asarray(np.radians([360 / count, 55, 100])[:, None] * np.arange(count))
-        rough = _from_ellipse(samples.light)
-        starts = jnp.concatenate([jnp.stack([rough, even[0][jnp.argsort(jnp.argsort(rough))]]), even])
-        fits, scales = jax.lax.map(lambda start: _descend(samples, start, 10.0), starts)
-        best = jnp.argmin(jnp.nan_to_num(jnp.log(scales[:, 1]) @ jnp.array([count - 3.0, 1, 1]), nan=jnp.inf))
-        found = fits[best]
-        turns = jnp.diff(found[:count], prepend=found[0]) / (2 * jnp.pi)
-        steps = 2 * jnp.pi * jnp.cumsum(turns - jnp.round(turns))
-    else:
-        nominal = jnp.radians(jax.lax.stop_gradient(jnp.asarray(nominal_deg, float)))
-        found, (before, after) = _descend(samples, nominal, 0.25)
-        # Only the first condition is exact. Where the phase hardly varies, though, even it can be bent to the noise.
-        varied = jnp.linalg.eigvalsh(_product(samples.light, samples.light.T) / SAMPLES)[-3] > 4 * after[0] ** 2
-        contradicted = after[0] < jnp.where(varied, 0.95, 0.5) * before[0] if count > 3 else after[1] < 0.4 * before[1]
-        found = jnp.where(contradicted, found, jnp.pad(nominal, (0, count)))
-        steps = found[:count] - (found[0] - nominal[0])
-    gains = jnp.exp(found[count:])
-    return Steps(jnp.degrees(steps), gains / gains.mean())
+        return _without_nominal(samples)
+    nominal = Steps(jnp.asarray(nominal_deg, float), jnp.ones(len(frames)))
+    doubtful = _is_doubtful(samples, nominal.steps_deg)
+    if is_traced(doubtful):
+        return jax.lax.cond(doubtful, _from_nominal, lambda _, kept: kept, samples, nominal)
+    return _from_nominal(samples, nominal) if doubtful else nominal  # Right steps compile no search.
 
 
+@jax.jit
+def _is_doubtful(samples: _Samples, nominal_deg: jax.Array) -> jax.Array:
+    """Whether other steps could meet the first condition better. Three frames always meet it."""
+    if len(nominal_deg) == 3:
+        return jnp.array(True)
+    variances, condensed = _condensed(samples.light)
+    design = _design(jnp.pad(jnp.radians(nominal_deg), (0, len(nominal_deg))))
+    least, left = (
+        jnp.maximum(variances[:-3], 0).sum(),
+        ((condensed - _product(_regressed(design, condensed.T).T, design).T) ** 2).sum(),
+    )
+    # Where the phase hardly varies, steps could also be bent to suit the noise.
+    varied = variances[-3] > 4 * least / (len(variances) - 3)
+    return left > jnp.where(varied, 1.1, 4) * least + 1e-6 * len(variances)
+
+
+@jax.jit
+def _from_nominal(samples: _Samples, nominal: Steps) -> Steps:
+    start = jnp.radians(jax.lax.stop_gradient(nominal.steps_deg))
+    found, (before, after) = _search(samples, start[None], 0.25)
+    fitted = _as_steps(found, found[: len(start)] - found[0] + start[0])
+    if len(start) > 3:
+        return fitted
+    # Only the first condition is exact, so the second must be far better met.
+    return jax.tree.map(lambda new, old: jnp.where(after[1] < 0.4 * before[1], new, old), fitted, nominal)
+
+
+@jax.jit
+def _without_nominal(samples: _Samples) -> Steps:
+    count = len(samples.light)
+    rough, even = (
+        _from_ellipse(samples.light),
+        jnp.asarray(np.radians([360 / count, 55, 100])[:, None] * np.arange(count)),
+    )
+    starts = jnp.concatenate([jnp.stack([rough, even[0][jnp.argsort(jnp.argsort(rough))]]), even])
+    found = _search(samples, starts, 10.0)[0]
+    turns = jnp.diff(found[:count], prepend=found[0]) / (2 * jnp.pi)
+    return _as_steps(found, 2 * jnp.pi * jnp.cumsum(turns - jnp.round(turns)))
+
+
+def _search(samples: _Samples, starts: Float[Array, "start frame"], doubt: float) -> tuple[jax.Array, jax.Array]:
+    """The best descent from the starts, or one more from its steps with equal gains, if that is nearly as good.
+
+    Defocus mimics a pattern of gains, so they are not fitted without need.
+    """
+    count = starts.shape[1]
+
+    def attempt(best: tuple[jax.Array, jax.Array], task: tuple[jax.Array, jax.Array]) -> tuple[tuple, jax.Array]:
+        start, tied = task
+        found, (before, after) = _descend(samples, jnp.where(tied, best[0][:count], start), doubt, jnp.where(tied, 1e-4, 0.25))
+        losses = jnp.log(after / best[1])
+        better = jnp.where(tied, (losses < jnp.array([0.05, 0.3, 0.3])).all(), losses @ jnp.array([count - 3.0, 1, 1]) < 0)
+        return jax.tree.map(lambda new, old: jnp.where(better, new, old), (found, after), best), before
+
+    tasks = jnp.concatenate([starts, starts[:1]]), jnp.arange(len(starts) + 1) == len(starts)
+    (found, after), before = jax.lax.scan(attempt, (jnp.pad(starts[0], (0, count)), jnp.full(3, 1e9)), tasks)
+    return found, jnp.stack([before[0], after])
+
+
+def _as_steps(found: jax.Array, radians: jax.Array) -> Steps:
+    gains = jnp.exp(found[len(radians) :])
+    return Steps(jnp.degrees(radians), gains / gains.mean())
+
+
+@jax.jit
 def _sampled(frames: jax.Array) -> _Samples:
     """Pixels with fringes, spread over the phases that occur. Most of a field has the background's phase."""
-    stride = max(1, int((frames[0].size / CANDIDATES) ** 0.5))
+    frames, stride = jax.lax.stop_gradient(frames).astype(float), math.ceil((frames[0].size / CANDIDATES) ** 0.5)
     light = jnp.nan_to_num(frames[:, ::stride, ::stride])
     brightness, swing = light.mean(axis=0), light.std(axis=0)
     usual = typical(brightness, 0.75, 1000)
@@ -82,7 +136,7 @@ def _sampled(frames: jax.Array) -> _Samples:
     bins = jnp.nan_to_num(15.9 * distance / distance.max()).astype(int)
     # At a steep rim the source's waves disagree, which lowers the contrast.
     steepness = sum(((jnp.roll(pattern, 1, axis) - jnp.roll(pattern, -1, axis)) ** 2).mean(axis=0) for axis in (1, 2))
-    merit = jnp.where(usable, 1 / (1 + steepness / (4 * typical(steepness, 0.5, 1000) + 1e-3)), 0).ravel()
+    merit = jnp.where(usable, 1 / (1 + steepness / (4 * typical(jnp.asarray(steepness), 0.5, 1000) + 1e-3)), 0).ravel()
     counts, merits = (jnp.zeros(16).at[bins].add(each) for each in (usable.ravel().astype(float), merit))
     chance = merit * (counts / (counts + 60) / (merits + 1e-3 * counts + 1e-9))[bins]
     # Where fringes are many, each frame alone has all the contrast that the frames have between them.
@@ -140,19 +194,27 @@ def _from_ellipse(light: jax.Array) -> jax.Array:
     return jnp.arctan2(sine, cosine)
 
 
+def _design(values: jax.Array) -> Float[Array, "3 frame"]:
+    steps, log_gains = jnp.split(values, 2)
+    return jnp.exp(log_gains)[None] * jnp.stack([jnp.ones_like(steps), jnp.cos(steps), jnp.sin(steps)])
+
+
+def _condensed(light: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """The variances along the principal axes, and as few columns as frames that any fit misses as much as `light`."""
+    variances, axes = jnp.linalg.eigh(_product(light, light.T) / SAMPLES)
+    return variances, axes * jnp.sqrt(jnp.maximum(variances, 0))[None]
+
+
 def _distances(values: jax.Array, samples: _Samples, weights: jax.Array) -> tuple[jax.Array, ...]:
     """How far the frames are from the first condition, each sample from the next two, and each region from the last.
 
     All are distances in the frames' own units, so that no choice of steps can shrink the noise.
     """
-    steps, log_gains = jnp.split(values, 2)
-    design = jnp.exp(log_gains)[None] * jnp.stack([jnp.ones_like(steps), jnp.cos(steps), jnp.sin(steps)])
+    design = _design(values)
     covariance = _solve(_product(design, design.T), jnp.eye(3))
     fitting = _product(covariance, design)
     mean, real, imaginary = _product(fitting, samples.light)
-    # The samples' covariance has the same residuals as they do, and is far smaller.
-    variances, axes = jnp.linalg.eigh(_product(samples.light, samples.light.T) / SAMPLES)
-    condensed = axes * jnp.sqrt(jnp.maximum(variances, 0))[None]
+    condensed = _condensed(samples.light)[1]
     unexplained = condensed - _product(design.T, _product(fitting, condensed))
 
     weighted = samples.lamp_terms * weights[1][None]
@@ -180,14 +242,14 @@ def _weighted_rows(slopes: jax.Array, misses: jax.Array, weights: jax.Array) -> 
     return rows.reshape(misses.size, -1)
 
 
-def _descend(samples: _Samples, steps: jax.Array, doubt: float) -> tuple[jax.Array, jax.Array]:
-    """Robust Gauss-Newton from steps that are known to within `doubt` radians.
+def _descend(samples: _Samples, steps: jax.Array, doubt: float, gain_doubt: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """Robust Gauss-Newton from steps known to within `doubt` radians, and equal gains to within `gain_doubt`.
 
     Gives the steps and log gains, and the three conditions' scatter at first and at last.
     """
     count = len(steps)
     start = jnp.pad(steps, (0, count))
-    prior = jnp.asarray(np.repeat([doubt, 0.25], count) ** -2.0)
+    prior = jnp.repeat(jnp.array([doubt, gain_doubt]), count) ** -2.0
 
     def advance(state: tuple[jax.Array, jax.Array, jax.Array], moving: jax.Array) -> tuple[tuple, jax.Array]:
         values, weights, scales = state

@@ -1,8 +1,8 @@
 """The excess phase of a round cell on a mirror.
 
-Light that the cell has refracted travels a slanting, longer path to the mirror and back. To second order that adds
-a multiple of `h |∇OPL|² / n` to the OPL of a cell whose middle is at height h, about a tenth of a sphere's mass. A thin specimen of
-the same shape has no such excess, and only the amplitude tells the two apart.
+Light that the cell has refracted travels a slanting, longer path to the mirror and back. To second order that adds a
+multiple of `h |∇OPL|² / n` to the OPL of a cell whose middle is at height h: about a tenth of a sphere's mass. A thin
+specimen of the same shape has no such excess, and only the amplitude tells the two apart.
 """
 
 import jax
@@ -12,7 +12,7 @@ from jaxtyping import Array, Complex, Float
 
 from qpmsim.fastmath import power, scaled, smoothstep
 from qpmsim.optics.pupil import Optics
-from recon.filters import block_mean, over_square, pooled, to_pixels
+from recon.filters import block_mean, over_square, pooled, to_pixels, typical
 from recon.interferometry.refocusing import CELL_WINDOW_UM, Padded, refocused_pupil
 from recon.radial import looked_up
 
@@ -75,12 +75,16 @@ def excess_um(
     )
     volume, rise, rim, strange, uneven, by_focus = block_mean(jnp.pad(jax.lax.stop_gradient(images), margins), size)
     rim = over_square(rim, 1, jax.lax.add)
+    # Refocusing turns the instrument's own phase noise into amplitude, everywhere.
+    noise = 2.8 * jnp.nan_to_num(typical(jnp.where((rim < 1e-3) & (volume > 0), strange**2, jnp.nan), 0.5, 2000))
     sums = block_mean(
         jnp.stack([volume, rise, rim, rim * strange**2, rim * uneven, rim * strange * by_focus, rim * by_focus**2]), 2
     )
     volume, rise, rim, strange, uneven, shared, by_focus = pooled(sums, CELL_WINDOW_UM / pixel_um / (2 * size))
     radius_um = jnp.minimum(3 * np.pi / 4 * volume / (rise + 1e-12), LARGEST_RADIUS_UM)  # Exact for a spheroid.
-    strange = jnp.maximum(strange - shared**2 / (by_focus + 1e-20), 0)  # What an error of focus would leave.
+    strange = jnp.maximum(
+        strange - shared**2 / (by_focus + 1e-20) - noise * rim, 0
+    )  # What an error of focus would leave.
     # Frames with no dark rim at all have not been through an objective that this model knows.
     evidence = jnp.sqrt(jnp.minimum(strange, uneven) / (rim + 1e-12))
     thick = smoothstep((evidence - THIN) / (THICK - THIN))

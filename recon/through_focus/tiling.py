@@ -79,7 +79,7 @@ def _tiled(fit_tile: Callable[[jax.Array, jax.Array], Fit], light: jax.Array, tr
         say = (found.opl_um**2).mean() + 1e-12
         return jax.lax.dynamic_update_slice(maps, total, corner), say * jnp.stack([1.0, found.focus_um, found.misfit])
 
-    places = np.indices((len(rows), len(columns))).reshape(2, -1).T
+    places = jnp.indices((len(rows), len(columns))).reshape(2, -1).T
     maps, votes = jax.lax.scan(add_tile, jnp.zeros((2, *trusted.shape)), places)
     say, focus_um, misfit = votes.sum(axis=0)
     return Fit(maps[0], maps[1], focus_um / say, misfit / say)

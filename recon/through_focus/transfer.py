@@ -72,19 +72,22 @@ def _inverse(
     shape = light.shape[1:]
     fy, fx = (jnp.asarray(f / pixel_um) for f in cosine.frequencies(shape))
     radius = jnp.sqrt(fy**2 + fx**2)
-    spectra = [
-        cosine.transform(sum(share * (plane - 1) for share, plane in zip(row, light, strict=True))) for row in mixtures
-    ]
+    spectra = jnp.stack([cosine.transform(_mixed(row, light) - row.sum()) for row in mixtures])
     k_square = (2 * jnp.pi * tabulated_radii(optics)) ** 2
 
     # The specimen's strength shows in the coarsest detail alone.
     rows, columns = (int(8 * side * pixel_um / CELL_SCALE_UM) + 2 for side in shape)
     coarse = np.s_[:1, :rows, :columns]
     to_laplacian = looked_up(filters * (k_square / (gain + 1e-3 * k_square**2 + 1e-20))[None], optics, radius[coarse])
-    laplacian = sum(each * spectrum[coarse] for each, spectrum in zip(to_laplacian, spectra, strict=True))
+    laplacian = _mixed(to_laplacian, spectra[(slice(None), *coarse)])
     signal = opl_power(laplacian**2, (2 * jnp.pi * radius[coarse]) ** 2)
     noise = pixel_noise(light, jnp.ones(shape, bool)) ** 2 * light[0].size / 4
     # The spectra of round cells fall as the fourth power of frequency, and their organelles' more slowly.
     damping = noise / signal * (1 + k_square / (4 * jnp.pi / CELL_SCALE_UM) ** 2) ** 1.75
     wiener = looked_up(filters / (gain + damping)[None], optics, radius)
-    return cosine.inverse(sum(each * spectrum for each, spectrum in zip(wiener, spectra, strict=True)), shape)
+    return cosine.inverse(_mixed(wiener, spectra), shape)
+
+
+def _mixed(shares: jax.Array, images: jax.Array) -> jax.Array:
+    """Term by term, which fuses with what is around it."""
+    return functools.reduce(jnp.add, (share * image for share, image in zip(shares, images, strict=True)))
