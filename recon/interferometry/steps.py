@@ -107,9 +107,14 @@ def _search(samples: _Samples, starts: Float[Array, "start frame"], doubt: float
 
     def attempt(best: tuple[jax.Array, jax.Array], task: tuple[jax.Array, jax.Array]) -> tuple[tuple, jax.Array]:
         start, tied = task
-        found, (before, after) = _descend(samples, jnp.where(tied, best[0][:count], start), doubt, jnp.where(tied, 1e-4, 0.25))
+        found, (before, after) = _descend(
+            samples, jnp.where(tied, best[0][:count], start), doubt, jnp.where(tied, 1e-4, 0.25)
+        )
         losses = jnp.log(after / best[1])
-        better = jnp.where(tied, (losses < jnp.array([0.05, 0.3, 0.3])).all(), losses @ jnp.array([count - 3.0, 1, 1]) < 0)
+        # Out of focus the third condition fails whatever the steps, and then has no say.
+        allowed = jnp.array([0.05, 0.3, jnp.where(best[1][2] > 3 * best[1][1], jnp.inf, 0.3)])
+        as_good = (losses < allowed).all() & ~samples.moments.any()
+        better = jnp.where(tied, as_good, losses @ jnp.array([count - 3.0, 1, 1]) < 0)
         return jax.tree.map(lambda new, old: jnp.where(better, new, old), (found, after), best), before
 
     tasks = jnp.concatenate([starts, starts[:1]]), jnp.arange(len(starts) + 1) == len(starts)
