@@ -1,6 +1,6 @@
-"""Measure accuracy: `python -m benchmarks.accuracy [--pictures FILE]`.
+"""The accuracy of the frames: `python -m benchmarks.accuracy`.
 
-The first part needs nothing else. The rest reads the reference cases and measured data in `../shared`.
+The first part needs nothing else. The rest reads the reference cases in `../shared`.
 """
 
 import argparse
@@ -8,13 +8,10 @@ from pathlib import Path
 
 import numpy as np
 import tifffile
-from matplotlib.figure import Figure
 
 import phantoms
 import qpmsim
-import recon
 from benchmarks import truth
-from qpmsim.files.frames import read_frames
 
 REFERENCE_LIMITS = {
     "phase-shifting-cells": 0.015,
@@ -45,33 +42,6 @@ def fdtd_errors(shared):
     projected = np.exp(1j * qpmsim.phase_per_um(wavelength_um, 1) * np.asarray(volume.projected().opl_um))
     fields = projected, np.asarray(scope.field(volume)[0])
     return [np.sqrt(np.mean(np.angle(field / data["field"][0]) ** 2)) for field in fields]
-
-
-def reconstruction_errors(folder, name="frames.tif"):
-    """The rms error in nanometres, and the relative error of dry mass."""
-    true_um, scope = tifffile.imread(folder / "opl_um.tif"), qpmsim.load_microscope(folder / "scope.toml")
-    opl_um = np.asarray(recon.reconstruct(tifffile.imread(folder / name), scope).opl_um)
-    return 1e3 * np.sqrt(np.mean((opl_um - true_um) ** 2)), opl_um.sum() / true_um.sum() - 1
-
-
-def mirror_cycles(shared):
-    """The OPL from each cycle at the nominal steps. Nothing depends on the NA or the pixel size."""
-    scope = qpmsim.PhaseShifting(wavelength_um=0.654, na=0.1, pixel_um=1.0, steps_deg=np.arange(6) * -60)
-    frames = read_frames([shared / "data/phase-shifting-mirror"]).values
-    return [np.asarray(recon.reconstruct(cycle, scope, background="none").opl_um) for cycle in np.split(frames, 2)]
-
-
-def through_focus_cell(shared):
-    """The OPL, its correlation with the off-axis reference, and its mean height as a share of that one's."""
-    folder = shared / "data/through-focus-cell"
-    scope = qpmsim.load_microscope(folder / "scope.toml")
-    frames, empty, mask, reference = (
-        tifffile.imread(folder / f"{name}.tif") for name in ("frames", "empty", "mask", "reference_phase_rad")
-    )
-    opl_um = np.asarray(recon.reconstruct(frames, scope, empty=empty).opl_um)
-    reference_um = reference / qpmsim.phase_per_um(scope.wavelength_um, 1)
-    found, expected = (image[mask > 0].mean() - image[mask == 0].mean() for image in (opl_um, reference_um))
-    return opl_um, np.corrcoef(opl_um.ravel(), reference_um.ravel())[0, 1], found / expected
 
 
 def _other_optics():
@@ -121,33 +91,17 @@ def report_other_optics():
         print(f"  {name:42}{errors[0]:6.1%}{errors[1]:7.1%}", flush=True)
 
 
-def report_shared(shared, pictures):
+def report_shared(shared):
     print("Reference cases (synthetic)")
     for case in REFERENCE_LIMITS:
         print(f"  {case:28} contrast error {reference_error(shared / 'reference' / case):.2%}")
     print("  FDTD phase: projection {:.3f} rad rms, multislice {:.3f}".format(*fdtd_errors(shared)))
-    for path in sorted(shared.glob("reference/*/frames*.tif")):
-        errors = reconstruction_errors(path.parent, path.name)
-        print("  {}/{}: {:.1f} nm rms, dry mass {:+.2%}".format(path.parent.name, path.name, *errors))
-    first, second = mirror_cycles(shared)
-    cell_um, correlation, height = through_focus_cell(shared)
-    print("Measured data")
-    print(f"  mirror: cycles differ by {1e3 * np.nanstd(first - second):.1f} nm rms of {1e3 * np.nanstd(first):.0f}")
-    print(f"  through-focus cell: correlation {correlation:.2f}, height {height:.2f} of the reference")
-    if pictures:
-        figure = Figure(figsize=(15, 4), layout="constrained")
-        panels = {"Mirror": first, "Difference of its cycles": first - second, "Through-focus cell": cell_um}
-        for axes, (title, image) in zip(figure.subplots(1, 3), panels.items(), strict=True):
-            figure.colorbar(axes.imshow(image), label="OPL (µm)")
-            axes.set_title(f"{title} (measured)")
-        figure.savefig(pictures)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--shared", type=Path, default=Path("../shared"))
-    parser.add_argument("--pictures", type=Path, help="draw the measured reconstructions to this file")
     arguments = parser.parse_args()
     report_other_optics()
     if arguments.shared.is_dir():
-        report_shared(arguments.shared, arguments.pictures)
+        report_shared(arguments.shared)

@@ -97,4 +97,4 @@ def run_demo(folder: str | Path, *, overwrite: bool = False) -> str:
     with whole_file(path, overwrite) as partial:
         draw(trips).savefig(partial, dpi=90)
     lines = [f"{trip.title:36}{trip.errors()}" for trip in trips]
-    return "\n".join(["Errors after simulated imaging and textbook reconstruction:", *lines, f"Figure: {path}"])
+    return "\n".join(["Errors after simulated imaging and reconstruction:", *lines, f"Figure: {path}"])

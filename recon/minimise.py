@@ -74,6 +74,11 @@ def shift_of_minimum(residuals: Callable[[jax.Array], Any], size: int, disturban
     """How far a minimum at zero moves when the residuals there change by `disturbance` (Gauss-Newton)."""
     _, forward = jax.linearize(residuals, jnp.zeros(size))
     backward = jax.linear_transpose(forward, jnp.zeros(size))
-    return -jax.scipy.sparse.linalg.cg(
-        lambda step: backward(forward(step))[0], backward(disturbance)[0], tol=1e-4, maxiter=150
-    )[0]
+
+    def solve(normal: Callable[[jax.Array], jax.Array], pull: jax.Array) -> jax.Array:
+        return jax.scipy.sparse.linalg.cg(normal, pull, tol=1e-4, maxiter=150)[0]
+
+    # On its own, `cg` cannot be transposed inside a rule for derivatives.
+    return -jax.lax.custom_linear_solve(
+        lambda step: backward(forward(step))[0], backward(disturbance)[0], solve, symmetric=True
+    )

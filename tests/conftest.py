@@ -1,3 +1,5 @@
+import os
+import tempfile
 from pathlib import Path
 
 import jax
@@ -6,6 +8,14 @@ from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=15, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    """Most of the time goes to compiling, so the workers and the commands that they start share what they compile."""
+    if not hasattr(config, "workerinput"):
+        cache = tempfile.TemporaryDirectory()
+        config.add_cleanup(cache.cleanup)
+        os.environ |= {"JAX_COMPILATION_CACHE_DIR": cache.name, "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0.1"}
 
 
 @pytest.fixture(scope="session")

@@ -6,6 +6,7 @@ import qpmsim
 from benchmarks import truth
 
 PIXEL_UM = 0.3
+FIELD = (128, 128)
 CELLS = truth.cells((63, 80), PIXEL_UM, 2, diameters_um=(7, 11), index_contrast=0.03)
 
 

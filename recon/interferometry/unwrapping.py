@@ -4,10 +4,11 @@ import functools
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
 from qpmsim import InputError
-from qpmsim.settings import refuse_unknown
+from qpmsim.settings import Value, refuse_unknown
 from qpmsim.tracing import zeros_unless
 from recon import cosine
 from recon.filters import typical
@@ -17,15 +18,19 @@ METHODS = ("guided", "goldstein", "least-squares")
 TURN = 2 * jnp.pi
 
 
-@functools.partial(jax.jit, static_argnames="method")
-def unwrap(wrapped: Float[Array, "y x"], method: str = "guided") -> Float[Array, "y x"]:
-    """A continuous phase with its median within ±π. NaN stays NaN, and so marks pixels to leave out.
+def unwrap(wrapped: Value, method: str = "guided") -> Float[Array, "y x"]:
+    """A continuous phase with its median within ±π. Pixels that are NaN or masked are left out, and become NaN.
 
     `guided` and `goldstein` add whole turns, which have no gradient, so that of the result is that of `wrapped`.
     """
     refuse_unknown([method], METHODS, "unwrapping")
     if wrapped.ndim != 2 or min(wrapped.shape) < 2:
         raise InputError(f"a phase to unwrap is one image, at least 2 pixels a side, not {wrapped.shape}")
+    return _unwrap(wrapped.astype(float).filled(np.nan) if np.ma.isMaskedArray(wrapped) else wrapped, method)
+
+
+@functools.partial(jax.jit, static_argnames="method")
+def _unwrap(wrapped: jax.Array, method: str) -> jax.Array:
     known = jnp.isfinite(wrapped)
     phase = jnp.where(known, wrapped, 0).astype(float)
     if method == "least-squares":

@@ -32,7 +32,7 @@ def test_microlenses_have_their_sag_and_pitch_and_can_be_measured():
     assert opl_um[64, 64] == pytest.approx(0.46 * (8000 - np.sqrt(8000**2 - 125**2)), rel=1e-4)
     np.testing.assert_allclose(opl_um[:, 100:], opl_um[:, :28], atol=1e-5)
     scope = scopes.phase_shifting(pixel_um=2.5, na=0.1, coherence=0)
-    found_um = np.asarray(recon.reconstruct(scope.image(lenses), scope, background="none").opl_um)
+    found_um = np.asarray(recon.reconstruct(scope.image(lenses), scope, background="none", method="n-step").opl_um)
     assert np.std((found_um - opl_um)[20:-20, 20:-20]) < 0.003
 
 

@@ -1,3 +1,4 @@
+import csv
 import re
 import subprocess
 import sys
@@ -8,11 +9,12 @@ import pytest
 import tifffile
 
 import phantoms
+import qpmsim
 from qpmlab.cli import main
 from qpmsim.files.images import read_image
 from tests.scopes import bump
 
-OPL_UM = bump((96, 125), height_um=0.3, sigma_um=2.5)
+OPL_UM = bump((128, 128), height_um=0.3, sigma_um=2.5)
 SCOPE = """kind = "phase-shifting"
 wavelength_um = 0.625
 na = 0.45
@@ -63,10 +65,10 @@ def test_seed(run):
 
 
 def test_phantom_file(run, tmp_path):
-    (tmp_path / "p.toml").write_text('kind = "sphere"\ndiameter_um = 8\nindex = 1.35\nshape = [96, 125]')
+    (tmp_path / "p.toml").write_text('kind = "sphere"\ndiameter_um = 8\nindex = 1.35\nshape = [128, 128]')
     run("simulate p.toml --scope scope.toml --ideal -o frames.tif")
     run("reconstruct frames.tif --scope scope.toml -o opl.tif")
-    assert tifffile.imread("opl.tif")[48, 62] == pytest.approx(8 * 0.015, rel=0.05)
+    assert tifffile.imread("opl.tif")[64, 64] == pytest.approx(8 * 0.015, rel=0.05)
 
 
 def test_colour_jpegs_as_a_time_lapse(run):
@@ -85,7 +87,7 @@ def test_nothing_is_replaced_unasked(run, tmp_path):
     assert (tmp_path / "frames.tif").read_text() == "precious"
     assert "also an input" in run(f"{SIMULATE} -o map.tif --overwrite", fails=True)
     run(f"{SIMULATE} -o frames.tif --overwrite")
-    assert tifffile.imread("frames.tif").shape == (4, 96, 125)
+    assert tifffile.imread("frames.tif").shape == (4, 128, 128)
 
 
 def test_pixel_sizes_that_disagree(run, tmp_path):
@@ -124,8 +126,73 @@ def test_a_scene_is_simulated_and_a_population_fitted_to_its_reconstruction(run,
     (tmp_path / "scene.toml").write_text(scene)
     run("simulate scene.toml --scope scope.toml --fidelity thin -o frames.tif")
     assert read_image(tmp_path / "frames.tif").record["specimen"]["populations"] == ["balls.toml"]
-    run("reconstruct frames.tif --scope scope.toml -o opl.tif")
+    run("reconstruct frames.tif --scope scope.toml --method n-step -o opl.tif")
     (tmp_path / "m.csv").write_text("path\nopl.tif\n")
     assert "must end in .toml" in run("fit m.csv -o fitted.csv", fails=True)
     run("fit m.csv -o fitted.toml")
     assert 8 < np.median(phantoms.load_population("fitted.toml").table["diameter_um"]["quantiles"]) < 11
+
+
+def test_unknown_steps_are_reported_and_recorded_and_wrong_signs_stop(run, tmp_path):
+    run(f"{SIMULATE} -o frames.tif")
+    (tmp_path / "wrong.toml").write_text(SCOPE.replace("[0, 90, 180, 270]", "[0, -90, -180, -270]"))
+    assert "`steps_deg`" in run("reconstruct frames.tif --scope wrong.toml -o opl.tif", fails=True)
+    assert not (tmp_path / "opl.tif").exists()
+    run("reconstruct frames.tif --scope wrong.toml --sign negative -o pit.tif")
+    assert tifffile.imread("pit.tif").min() == pytest.approx(-0.3, abs=0.01)
+
+    (tmp_path / "bare.toml").write_text(SCOPE.replace("steps_deg", "# steps_deg"))
+    assert "so that the specimen is positive" in run("reconstruct frames.tif --scope bare.toml -o opl.tif")
+    found = read_image(tmp_path / "opl.tif").record["diagnostics"]
+    np.testing.assert_allclose(found["steps_deg"], [0, 90, 180, 270], atol=1)
+    assert found["sign_assumed"]
+
+
+def test_a_long_time_lapse_is_streamed_and_a_bad_time_point_named(run, tmp_path, monkeypatch):
+    run(f"{SIMULATE} -o frames.tif")
+    lapse = np.stack([tifffile.imread("frames.tif")] * 6)
+    tifffile.imwrite("lapse.tif", lapse, imagej=True, compression="lzw", metadata={"axes": "TZYX"})
+    monkeypatch.setattr("qpmsim.files.images.MAX_VALUES", lapse[0].size)  # No more than one is ever read.
+    run("reconstruct lapse.tif --scope scope.toml -o opl.tif")
+    np.testing.assert_allclose(tifffile.imread("opl.tif"), [OPL_UM] * 6, atol=0.005)
+    lapse[4] = lapse[4, :1]
+    tifffile.imwrite("bad.tif", lapse, imagej=True)
+    assert "time point 4: the frames hold no fringes" in run(
+        "reconstruct bad.tif --scope scope.toml -o no.tif", fails=True
+    )
+    assert not list(tmp_path.glob("*no.tif"))
+
+
+def rows(path):
+    return list(csv.DictReader(path.read_text().splitlines()))
+
+
+def test_cells_writes_a_table_masks_and_a_picture(run, tmp_path):
+    assert "--unit" in run("cells map.tif -o cells.csv", fails=True)
+    assert "1 cells" in run("cells map.tif --unit nm --pixel-um 0.3 --masks labels.tif -o cells.csv")
+    (cell,) = rows(tmp_path / "cells.csv")
+    assert float(cell["dry_mass_pg"]) == pytest.approx(OPL_UM.sum() * 0.3**2 / 0.18, rel=0.05)
+    assert (cell["border"], float(cell["x_um"])) == ("0", pytest.approx(64 * 0.3, abs=0.1))
+    assert float(cell["area_um2"]) == pytest.approx((tifffile.imread("labels.tif") == 1).sum() * 0.3**2)
+    assert (np.asarray(PIL.Image.open(tmp_path / "cells.overlay.png")) == (60, 255, 120)).all(axis=-1).any()
+
+    tifffile.imwrite("lapse.tif", [np.roll(OPL_UM, 8 * time, axis=1) for time in range(3)], photometric="minisblack")
+    run("cells lapse.tif --unit um --pixel-um 0.3 --masks moving.tif -o tracks.csv")
+    assert [(row["time"], row["track"]) for row in rows(tmp_path / "tracks.csv")] == [
+        ("0", "1"),
+        ("1", "1"),
+        ("2", "1"),
+    ]
+    assert tifffile.imread("moving.tif").shape == (3, 128, 128)
+
+
+def test_calibrate_writes_a_microscope_that_loads(run, tmp_path):
+    tifffile.imwrite("map.tif", 0 * OPL_UM)
+    for seed in range(3):
+        run(f"{SIMULATE} --seed {seed} -o empty/{seed}.tif")
+    (tmp_path / "bare.toml").write_text(SCOPE.split("[camera]")[0])
+    said = run("calibrate empty --scope bare.toml -o fitted.toml")
+    assert "cannot fix camera.read_noise_e, camera.offset_counts" in said
+    assert re.search(r"Temporal phase noise of a pixel: 0\.\d+ nm", said)
+    assert qpmsim.load_microscope("fitted.toml").camera.gain_e_per_count == pytest.approx(5, rel=0.03)
+    assert "[calibration.uncertainty]" in (tmp_path / "fitted.toml").read_text()

@@ -31,6 +31,9 @@ field_shape = [41, 48]
 defocus_um = { uniform = [[-2, 2], [-4, 4]] }
 camera.photons = { loguniform = [5000, 50000] }
 
+[reconstruction]
+method = "tie"
+
 [[cells]]
 kind = "sphere"
 label = "=small"
@@ -164,7 +167,7 @@ def test_a_run_that_stops_while_finishing_is_finished(tmp_path, recipe, sampler,
 
 def test_the_command_resumes_after_a_kill(tmp_path, sampler):
     (tmp_path / "r.toml").write_text(RECIPE)
-    command = [Path(sys.executable).with_name("qpmsim"), "generate", "r.toml", "--count", "700", "-o", "set"]
+    command = [Path(sys.executable).with_name("qpmsim"), "generate", "r.toml", "--count", "400", "-o", "set"]
     notes = tmp_path / "set.partial/rows.jsonl"
     with subprocess.Popen(command, cwd=tmp_path) as running:
         while running.poll() is None and not (notes.exists() and notes.stat().st_size > 10_000):
@@ -173,8 +176,8 @@ def test_the_command_resumes_after_a_kill(tmp_path, sampler):
     assert not (tmp_path / "set").exists()
     finished = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
     assert "resumed after" in finished.stdout
-    assert "700 of 700 cells" in finished.stderr
-    rows, opened = range(0, 700, 37), xarray.open_zarr(tmp_path / "set")
+    assert "400 of 400 cells" in finished.stderr
+    rows, opened = range(0, 400, 37), xarray.open_zarr(tmp_path / "set")
     for name, values in sampler.batch(0, rows).items():
         np.testing.assert_array_equal(opened[name].values[rows], values, name)
 

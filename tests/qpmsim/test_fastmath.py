@@ -1,7 +1,7 @@
 import jax
 import numpy as np
 
-from qpmsim.fastmath import phasor, sinc
+from qpmsim.fastmath import angle, phasor, sinc
 
 TURNS = np.linspace(-300, 300, 100_003, dtype=np.float32)
 EXACT = np.exp(2j * np.pi * TURNS.astype(float))
@@ -19,3 +19,9 @@ def test_sinc():
 def test_phasor_derivative():
     _, slope = jax.jvp(phasor, (TURNS,), (np.ones_like(TURNS),))
     assert abs(np.asarray(slope) - 2j * np.pi * EXACT).max() < 1e-5
+
+
+def test_angle_and_its_gradient():
+    turns = np.linspace(-0.499, 0.499, 2001, dtype=np.float32)
+    np.testing.assert_allclose(angle(3 * phasor(turns)), 2 * np.pi * turns, atol=2e-6)
+    np.testing.assert_allclose(jax.vmap(jax.grad(lambda turn: angle(3 * phasor(turn))))(turns), 2 * np.pi, rtol=1e-5)

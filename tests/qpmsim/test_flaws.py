@@ -77,7 +77,10 @@ def test_flipping_module():
     centre_um = 0.4 + 5 * np.sin(np.radians(3)), -0.2 + 5 * np.cos(np.radians(3))
     moved = scope.image(thin(bump(CELLS.shape, sigma_um=1.2, centre_um=centre_um)))
     np.testing.assert_allclose(sensor, np.hstack([planes[0], moved[1, :, ::-1]])[None], atol=5e-3)
-    np.testing.assert_allclose(scope.flipping.split(sensor, PIXEL_UM), planes, atol=0.01)
+    split = np.asarray(scope.flipping.split(sensor, PIXEL_UM))
+    np.testing.assert_allclose(np.where(np.isnan(split), planes, split), planes, atol=0.01)
+    assert np.isnan(split[1, -1, -1])
+    assert not np.isnan(split[:, 4:-4, 4:-4]).any()
 
 
 def test_first_preset_has_the_papers_frames_and_noise():
@@ -86,4 +89,4 @@ def test_first_preset_has_the_papers_frames_and_noise():
     assert frames.shape == (4, 964, 1292)
     assert (frames == frames.round()).all()
     assert 2047 < frames.max() < 4095
-    assert np.std(recon.reconstruct(frames, scope).opl_um) == pytest.approx(0.005, rel=0.03)
+    assert np.std(recon.reconstruct(frames, scope, method="n-step").opl_um) == pytest.approx(0.005, rel=0.03)
