@@ -91,7 +91,8 @@ def thickness():
         ours, textbook = np.array(errors).T
         print(
             f"  {'thin' if thin else 'thick':6}{kind:8}default {ours.min():+.1%} to {ours.max():+.1%}, "
-            f"{np.sum(abs(ours) < 0.04)} of {len(cases)} within 4 %; n-step {textbook.min():+.1%} to {textbook.max():+.1%}",
+            f"{np.sum(abs(ours) < 0.04)} of {len(cases)} within 4 %; "
+            f"n-step {textbook.min():+.1%} to {textbook.max():+.1%}",
             [case for case, error in zip(cases, ours, strict=True) if abs(error) > 0.04],
             flush=True,
         )

@@ -51,9 +51,8 @@ def unwrapping():
             jobs["xpunwrap"] = lambda wrapped=wrapped: xpunwrap.algo_ls_poisson(wrapped, restore_plane=True)
         print(f"1292x964, noise {noise_rad} rad")
         for name, (first_ms, later_ms) in race(jobs).items():
-            print(
-                f"  {name:15}{later_ms:7.0f} ms, first {first_ms:5.0f}; {wrong_pixels(jobs[name](), phase):8,} wrong pixels"
-            )
+            wrong = wrong_pixels(jobs[name](), phase)
+            print(f"  {name:15}{later_ms:7.0f} ms, first {first_ms:5.0f}; {wrong:8,} wrong pixels")
 
 
 def _waveorder(light, scope):
@@ -90,9 +89,8 @@ def linear():
         for name, (first_ms, later_ms) in race(jobs).items():
             tried = [jobs[name](10.0**power) for power in range(-9, 0)] if name == "waveorder" else [jobs[name]()]
             match = max(np.corrcoef(np.ravel(each), opl_um.ravel())[0, 1] ** 2 for each in tried)
-            print(
-                f"  {name:18}{later_ms:7.1f} ms, first {first_ms:5.0f}; {1e3 * opl_um.std() * (1 - match) ** 0.5:.1f} nm rms"
-            )
+            error_nm = 1e3 * opl_um.std() * (1 - match) ** 0.5
+            print(f"  {name:18}{later_ms:7.1f} ms, first {first_ms:5.0f}; {error_nm:.1f} nm rms")
 
 
 if __name__ == "__main__":

@@ -90,6 +90,6 @@ def _findings(found: dict[str, Any], scope: qpmsim.Microscope, sign: str) -> lis
             lines.append(f"The steps were not given, so the sign was set so that {how}{doubt}.")
     if "focus_um" in found:
         lines.append(f"Focus offset, found and applied: {found['focus_um']:+.2f} µm")
-    if np.any(found.get("shifts_um", 0)):
+    if np.abs(found.get("shifts_um", 0)).max() > 0.15 * scope.pixel_um:
         lines.append(f"The planes were moved into register, by up to {np.abs(found['shifts_um']).max():.2f} µm")
     return lines

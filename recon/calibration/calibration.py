@@ -13,7 +13,7 @@ from qpmsim.files.toml import write_table
 from qpmsim.settings import Value
 from recon.background import remove_background
 from recon.calibration.estimate import Estimate
-from recon.calibration.noise import PhaseNoise, fit_camera, phase_noise
+from recon.calibration.noise import PhaseNoise, common_pattern, fit_camera, phase_noise
 from recon.calibration.optics import ABERRATIONS, fit_optics
 from recon.calibration.target import find_bead, find_plate
 from recon.interferometry.fringes import fringe_field
@@ -90,11 +90,13 @@ def calibrate(
 
 
 def _shows_nothing(frames: np.ndarray, scope: Microscope) -> bool:
-    return bool(abs(_roughly(frames, scope, "any").diagnostics["polarity"]) < 1)
+    return bool(abs(_roughly(frames, scope, "any", common_pattern(frames, scope)).diagnostics["polarity"]) < 1)
 
 
-def _roughly(frames: np.ndarray, scope: Microscope, sign: str) -> Reconstruction:
-    return reconstruct(frames, scope, method="fit-steps" if isinstance(scope, PhaseShifting) else "tie-dct", sign=sign)
+def _roughly(frames: np.ndarray, scope: Microscope, sign: str, empty: np.ndarray | None = None) -> Reconstruction:
+    return reconstruct(
+        frames, scope, method="fit-steps" if isinstance(scope, PhaseShifting) else "tie-dct", sign=sign, empty=empty
+    )
 
 
 def _rounded(value: Value) -> Value:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from qpmsim import InputError, Microscope, PhaseShifting
+from qpmsim import InputError, Microscope, PhaseShifting, ThroughFocus
 from recon.calibration.estimate import Estimate
 from recon.filters import block_mean
 from recon.pipeline import reconstruct
@@ -90,11 +90,17 @@ class PhaseNoise(NamedTuple):
     """Of the mean over a square 10 pixels wide, over time."""
 
 
+def common_pattern(frames: np.ndarray, scope: Microscope) -> np.ndarray | None:
+    """What all through-focus frames share, such as dust on the sensor. One frame alone has nothing to share."""
+    pictures = frames.reshape(-1, *frames.shape[-2:])
+    return pictures.mean(axis=0) if isinstance(scope, ThroughFocus) and len(pictures) > 1 else None
+
+
 def phase_noise(empty: Float[np.ndarray, "time frame y x"], scope: Microscope) -> PhaseNoise:
-    method = "n-step" if isinstance(scope, PhaseShifting) else "tie"
+    method, pattern = "n-step" if isinstance(scope, PhaseShifting) else "tie", common_pattern(empty, scope)
     spreads, total, squares, patches = [], 0.0, 0.0, []
     for frames in empty:
-        opl_um = np.asarray(reconstruct(frames, scope, method=method, sign="any").opl_um, float)
+        opl_um = np.asarray(reconstruct(frames, scope, method=method, empty=pattern, sign="any").opl_um, float)
         spreads.append(np.nanstd(opl_um))
         total, squares = total + opl_um, squares + opl_um**2
         patches.append(block_mean(opl_um, min(10, *opl_um.shape)))

@@ -144,12 +144,12 @@ class _Model:
             return self.residuals(values | dict(zip(free, point, strict=True)), fidelity, blur_um)
 
         point = np.array([values[name] for name in free])
-        left, damping, slopes, variance = left_at(point, fidelity), 1e-3, np.empty(0), 0.0
+        left, damping, slopes = left_at(point, fidelity), 1e-3, np.empty(0)
         for _ in range(steps):
             nudges = np.where(point + nudge > most, -nudge, nudge)
             with ThreadPoolExecutor(CORES) as pool:
                 here, *beside = pool.map(lambda at: left_at(at, "fast").ravel(), [point, *(point + np.diag(nudges))])
-            slopes, variance = (beside - here) / nudges[:, None], _effective_variance(left)
+            slopes, variance = (beside - here) / nudges[:, None], 10 * np.mean(left**2) + 1e-12
             normal = slopes @ slopes.T / variance + np.diag(doubt**-2)
             pull = slopes @ left.ravel() / variance + (point - start) / doubt**2
 
@@ -164,10 +164,10 @@ class _Model:
                     point, left, damping = trial, trial_left, damping / 5
                     break
                 damping = max(10 * damping, 0.01)
-            if gain < 0.3:
+            if gain < 2e-4 * cost(point, left):
                 break
         # What the model leaves beyond the noise may lie partly along any unknown: a quarter of it is allowed for.
-        variance += _beyond_noise(left) * left.size / 4
+        variance = _effective_variance(left) + _beyond_noise(left) * left.size / 4
         errors = np.sqrt(np.diag(np.linalg.inv(slopes @ slopes.T / variance + np.diag(doubt**-2))))
         return values | dict(zip(free, point, strict=True)), dict(zip(free, errors, strict=True))
 

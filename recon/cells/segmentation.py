@@ -77,7 +77,7 @@ def _by_watershed(opl_um: np.ndarray, pixel_um: float) -> Labels:
 
     # Smoothing has widened steep rims, so outlines are drawn on the map itself.
     outline_um = np.maximum(level_um, 0.05 * scipy.ndimage.maximum_filter(height_um, 1 + 2 * round(1.5 / step_um)))
-    inside = scipy.ndimage.uniform_filter(opl_um, 3) > fine(floor_um + outline_um)
+    inside = np.minimum(scipy.ndimage.uniform_filter(opl_um, 3), opl_um + noise_um) > fine(floor_um + outline_um)
     return np.where(known & _filled(inside, 30 / pixel_um**2), fine(cells), 0)
 
 

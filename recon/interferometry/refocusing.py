@@ -24,7 +24,7 @@ from recon.radial import looked_up, over_source, tabulated_radii, wave_transfers
 CELL_WINDOW_UM = 5.0
 """The standard deviation of the Gaussian within which a cell is judged."""
 COARSE_PIXEL_UM = 0.55
-_STAGES = [(1.5, 0.05, 0), (1.2, 0.3, 0), (1, 1, 0), (1, 1, 1), (1, 1, 1)]
+_STAGES = [(1.5, 0.05, 0), (1.2, 0.3, 0), (1, 1, 1), (1, 1, 1), (1, 1, 1)]
 """Far from focus only coarse detail obeys the law: the scale, how far rims are shunned, and if cells may differ."""
 PLANES = 21
 """Cells may differ in focus by ten depths of field either way."""

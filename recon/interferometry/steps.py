@@ -63,15 +63,15 @@ def _is_doubtful(samples: _Samples, nominal_deg: jax.Array) -> jax.Array:
     """Whether other steps could meet the first condition better. Three frames always meet it."""
     if len(nominal_deg) == 3:
         return jnp.array(True)
-    variances, condensed = _condensed(samples.light)
-    design = _design(jnp.pad(jnp.radians(nominal_deg), (0, len(nominal_deg))))
-    least, left = (
-        jnp.maximum(variances[:-3], 0).sum(),
-        ((condensed - _product(_regressed(design, condensed.T).T, design).T) ** 2).sum(),
-    )
-    # Where the phase hardly varies, steps could also be bent to suit the noise.
-    varied = variances[-3] > 4 * least / (len(variances) - 3)
-    return left > jnp.where(varied, 1.1, 4) * least + 1e-6 * len(variances)
+    # Scaled to equal shot noise, the frames have no direction in which steps could be bent to suit it.
+    scale = jax.lax.rsqrt(jnp.maximum(samples.light.mean(axis=1), 0) + 0.05)
+    variances, condensed = _condensed(samples.light * scale[:, None])
+    design = _design(jnp.concatenate([jnp.radians(nominal_deg), jnp.log(scale)]))
+    left = ((condensed - _product(design.T, _regressed(design, condensed.T))) ** 2).sum()
+    noise = jnp.maximum(variances[:-3].mean(), 0) + 1e-6
+    # A field of one phase cannot show steps, and one of few phases shows them poorly.
+    margin = jnp.where(variances[-3] > 5 * noise, 1.15, 4)
+    return (variances[-2] > 20 * noise) & (left > margin * noise * (len(variances) - 3))
 
 
 @jax.jit

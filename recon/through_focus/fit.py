@@ -14,7 +14,7 @@ import numpy as np
 from jaxtyping import Array, Complex, Float
 
 from qpmsim import Plan
-from qpmsim.fastmath import power, scaled
+from qpmsim.fastmath import phasor, power, scaled
 from qpmsim.optics.fourier import fast_length
 from qpmsim.optics.layout import source_for
 from qpmsim.optics.pupil import Optics
@@ -41,6 +41,8 @@ class Fit(NamedTuple):
     """An estimate that assumes nothing about the specimen's sign."""
     focus_um: jax.Array
     """To add to the microscope's."""
+    shifts_um: Float[Array, "plane 2"]
+    """What registration had left."""
     misfit: jax.Array
     """The rms residual over the noise."""
 
@@ -65,6 +67,7 @@ class _State(NamedTuple):
     spectra: Complex[Array, "2 fy half"]
     """Of the OPL and of the amplitude loss."""
     focus_um: jax.Array
+    shifts_um: Float[Array, "plane 2"]
     error: Frames
     """The exact model less the stand-in."""
     loss_power: jax.Array
@@ -132,7 +135,9 @@ def _solve(data: _Data, optics: Optics, grid: Grid, blur_um: float) -> tuple[Fit
     weights, empty = jax.tree.map(lambda rounds: rounds[-1], history)
     # Far from any cell, what the pins have left is noise.
     kept = 1 - jnp.clip(blurred(empty, (1.5 / grid.pixel_um) ** 2), 0, 1) ** 4
-    found = Fit(kept * grid.image(state.spectra[0]), linear_um, state.focus_um, state.residual / data.noise)
+    found = Fit(
+        kept * grid.image(state.spectra[0]), linear_um, state.focus_um, state.shifts_um, state.residual / data.noise
+    )
     return found, state, weights, kept
 
 
@@ -162,7 +167,9 @@ def _start(data: _Data, optics: Optics, grid: Grid, blur_um: float) -> tuple[_St
     loss = scaled(scaled(unexplained, transfer.loss).sum(axis=0), 1 / ((transfer.loss**2).sum(axis=0) + 1e-3))
     spectra = jnp.stack([scaled(flat, sign) + detail, 0 * flat])
     residual = jnp.maximum(data.noise, 0.2 * jnp.sqrt(contrast_square))
-    state = _State(spectra, jnp.zeros(()), 0 * data.light, _loss_power(loss, data, grid), residual)
+    state = _State(
+        spectra, jnp.zeros(()), jnp.zeros((len(data.light), 2)), 0 * data.light, _loss_power(loss, data, grid), residual
+    )
     return state, sign * first_um, surely_empty
 
 
@@ -244,34 +251,56 @@ def _residuals(
 
 
 def _checked(state: _State, model: StandIn, data: _Data, optics: Optics, grid: Grid) -> _State:
-    """The state with what the exact model says of its map: the stand-in's error, the residual and a better focus."""
+    """The state with what the exact model says of its map: the stand-in's error, and where the planes really lie."""
     maps, nudge_um = grid.image(state.spectra), 0.1
-    exact, nudged = jax.lax.map(
-        lambda focus_um: exact_frames(maps[0], optics.refocused(focus_um), grid),
-        state.focus_um + jnp.array([0, nudge_um]),
-    )
-    clear, absorbing = jax.lax.map(
-        lambda kept: model.frames(maps * kept[:, None, None], scaled(state.spectra, kept[:, None, None]), grid),
-        jnp.array([[1.0, 0], [1, 1]]),
-    )
-    residual = jnp.sqrt((_mismatch(absorbing + exact - clear, data) ** 2).mean(axis=0).sum() / data.seen.sum())
+    fy, fx = (jnp.asarray(f)[None] for f in half_mesh(grid.shape, grid.pixel_um))
 
-    # The focus is judged by what no change of the OPL could explain, beside absorption in proportion to the OPL.
-    # Descending on it with the maps would let the priors choose the plane in which they look smoothest.
-    by_focus, left = jnp.fft.rfft2(jnp.stack([(nudged - exact) / nudge_um * data.seen[None], -_mismatch(exact, data)]))
-    effects = jnp.stack([by_focus, scaled(state.spectra[:1], model.transfer.loss), left])
-    along = model.transfer.opl * jax.lax.rsqrt((model.transfer.opl**2).sum(axis=0, keepdims=True) + 1e-9)
-    effects -= scaled(scaled(effects, along[None]).sum(axis=1, keepdims=True), along[None])
-    band = jnp.exp(-((grid.radius_per_um / 0.3) ** 2) / 2) * (1 - jnp.exp(-((grid.radius_per_um / 0.04) ** 2)))
-    effects = scaled(effects, band[None, None]).reshape(3, -1)
-    (ff, fl, fr), (_, ll, lr), (_, _, rr) = jnp.matmul(effects, effects.conj().T, precision="highest").real
-    share = fl / (1.001 * ll + 1e-9)
-    # An empty field says nothing of the focus, and must not move it.
-    step_um = (fr - share * lr) / (ff - share * fl + 0.002 * rr + 1e-9)
-    return _State(
-        state.spectra,
-        state.focus_um + step_um,
-        exact - clear,
-        _loss_power(state.spectra[1], data, grid),
-        jnp.maximum(residual, data.noise),
+    def exact_at(focus_um: jax.Array) -> jax.Array:
+        return jnp.fft.rfft2(exact_frames(maps[0], optics.refocused(focus_um), grid))
+
+    def shifted(spectra: jax.Array, by_um: jax.Array) -> Frames:
+        return grid.image(spectra * phasor(-by_um[:, :1, None] * fy) * phasor(-by_um[:, 1:, None] * fx))
+
+    def stand_in(kept: jax.Array) -> Frames:
+        return model.frames(maps * kept[:, None, None], scaled(state.spectra, kept[:, None, None]), grid)
+
+    exact, nudged = jax.lax.map(exact_at, state.focus_um + jnp.array([0, nudge_um]))
+    left = jnp.fft.rfft2(-_mismatch(shifted(exact, state.shifts_um), data))
+    by_focus = jnp.fft.rfft2(grid.image(nudged - exact) * data.seen[None] / nudge_um)
+    by_loss = scaled(state.spectra[:1], model.transfer.loss)
+    by_shift = jnp.stack([exact * (-2j * jnp.pi * f) for f in (fy, fx)])
+    focus_um, shifts_um = _placement(left, by_focus, by_loss, by_shift, model, grid)
+
+    clear, absorbing = jax.lax.map(stand_in, jnp.array([[1.0, 0], [1, 1]]))
+    error = shifted(exact, state.shifts_um + shifts_um) - clear
+    residual = jnp.sqrt((_mismatch(absorbing + error, data) ** 2).mean(axis=0).sum() / data.seen.sum())
+    return state._replace(
+        focus_um=state.focus_um + focus_um,
+        shifts_um=state.shifts_um + shifts_um,
+        error=error,
+        loss_power=_loss_power(state.spectra[1], data, grid),
+        residual=jnp.maximum(residual, data.noise),
     )
+
+
+def _placement(
+    left: jax.Array, by_focus: jax.Array, by_loss: jax.Array, by_shift: jax.Array, model: StandIn, grid: Grid
+) -> tuple[jax.Array, jax.Array]:
+    """Steps in focus and in each plane's shift, from the spectra of the residual and of its slopes.
+
+    They are judged by what no change of the OPL could explain, beside absorption in proportion to the OPL.
+    Descending on them with the maps would let the priors choose the plane in which those look smoothest.
+    """
+    along = model.transfer.opl * jax.lax.rsqrt((model.transfer.opl**2).sum(axis=0, keepdims=True) + 1e-9)
+    band = jnp.exp(-((grid.radius_per_um / 0.3) ** 2) / 2) * (1 - jnp.exp(-((grid.radius_per_um / 0.04) ** 2)))
+    effects = jnp.stack([by_focus, by_loss, left])
+    effects -= scaled(scaled(effects, along[None]).sum(axis=1, keepdims=True), along[None])
+    effects, by_shift = scaled(effects, band[None, None]), scaled(by_shift, band[None, None])
+    rows = effects.reshape(3, -1)
+    (ff, fl, fr), (_, ll, lr), (_, _, rr) = jnp.matmul(rows, rows.conj().T, precision="highest").real
+    # An empty field says nothing of either, and must not move them.
+    share = fl / (1.001 * ll + 1e-9)
+    focus_um = (fr - share * lr) / (ff - share * fl + 0.002 * rr + 1e-9)
+    pull = (by_shift.conj() * effects[2:]).real.sum(axis=(2, 3))
+    hold = (power(by_shift) * (1 - along[None] ** 2)).sum(axis=(2, 3)) + 0.5 * rr + 1e-9
+    return focus_um, (pull / hold).T.at[0].set(0)

@@ -76,7 +76,7 @@ def prepared(
     noise = pixel_noise(light[:, ::every, ::every], trusted[::every, ::every])
 
     contrast = jnp.where(trusted[None], jax.lax.stop_gradient(light) - 1, 0)
-    motion = find_motion(contrast, jax.lax.stop_gradient(defocus_um), noise, turning=flipped)
+    motion = find_motion(contrast, jax.lax.stop_gradient(defocus_um), jnp.maximum(noise, LEAST_NOISE), turning=flipped)
 
     def aligned(plane: tuple[jax.Array, jax.Array]) -> jax.Array:
         image, (shift_px, angle_deg) = plane[0], (plane[1][:2], plane[1][2] if flipped else None)
@@ -98,7 +98,7 @@ def pixel_noise(light: Float[Array, "plane y x"], trusted: Bool[Array, "y x"]) -
     kernel = np.outer([1, -2, 1], [1, -2, 1]) / 6
     chequer = jnp.abs(sum(float(weight) * taps(light, y, x) for (y, x), weight in np.ndenumerate(kernel)))
     spread = 1.4826 * jnp.nanmedian(jnp.where(taps(trusted, 1, 1)[None], jax.lax.stop_gradient(chequer), jnp.nan))
-    return jnp.fmax(spread, LEAST_NOISE)
+    return jnp.fmax(spread, 1e-6)
 
 
 def refuse_equal_planes(frames: np.ndarray) -> None:
@@ -110,6 +110,6 @@ def refuse_equal_planes(frames: np.ndarray) -> None:
     pixels, blocks = np.mean(change**2), np.asarray(block_mean(change))
     # Noise averages away over a block, and a specimen's defocused image does not.
     only_noise = np.mean(blocks**2) * BLOCK**2 < 1.1 * pixels
-    detail = np.mean(np.diff(block_mean(common), 2) ** 2) / 6 * BLOCK**2 * (len(light) - 1)
-    if (pixels < 1e-12 and common.std() > 1e-4) or (only_noise and detail > 10 * pixels > 0):
+    detail = np.mean(np.diff(block_mean(common)) ** 2) / 2 * BLOCK**2 * (len(light) - 1)
+    if (pixels < 1e-12 and common.std() > 1e-4) or (only_noise and detail > 5 * pixels > 0):
         raise InputError("the frames are equal but for noise, so they give no phase; did the focus move between them?")

@@ -66,6 +66,7 @@ def nonlinear_fit(recording: Recording, scope: ThroughFocus) -> Solution:
     fit = fit_field(planes, scope.optics, recording.sign, scope.pixel_um, scope.plan)
     opl_um, linear_um = (jnp.where(planes.lit, each, jnp.nan) for each in (fit.opl_um, fit.linear_um))
     found |= {"focus_um": scope.focus_um + fit.focus_um, "misfit": fit.misfit}
+    found["shifts_um"] += fit.shifts_um
     # The fit has levelled a specimen of known sign itself, and better than a polynomial can.
     if recording.background not in (None, "none") or not recording.sign:
         opl_um = levelled(
@@ -80,6 +81,8 @@ def _refuse_unusable(recording: Recording) -> None:
         if not (frames[:, ::2, ::2] > 0).mean(axis=(1, 2)).min() > 0.02:
             raise InputError("the frames hold no light, so they give no phase")
         if len(frames) > 1:
+            if recording.empty is not None and not is_traced(recording.empty):
+                frames = frames / np.where(np.asarray(recording.empty) > 0, recording.empty, np.inf)
             refuse_equal_planes(frames if len(recording.used) == len(frames) else frames[list(recording.used)])
 
 

@@ -13,7 +13,7 @@ from qpmsim.optics.pupil import Optics
 from qpmsim.settings import Value
 from recon.filters import block_mean
 from recon.through_focus.fit import Fit, fit
-from recon.through_focus.planes import Planes
+from recon.through_focus.planes import LEAST_NOISE, Planes
 
 TILE = 1024
 """The largest side, after binning, that is fitted in one piece."""
@@ -29,7 +29,9 @@ def fit_field(planes: Planes, optics: Optics, sign: Value, pixel_um: float, plan
     light = block_mean(jnp.pad(planes.light, [(0, 0), *margins]), binning)
 
     def fit_tile(light: jax.Array, trusted: jax.Array) -> Fit:
-        return fit(light, trusted, planes.noise / binning, optics, sign, pixel_um * binning, plan)
+        return fit(
+            light, trusted, jnp.maximum(planes.noise / binning, LEAST_NOISE), optics, sign, pixel_um * binning, plan
+        )
 
     def unbinned(image: jax.Array) -> jax.Array:
         for axis in (0, 1) if binning > 1 else ():
@@ -67,7 +69,7 @@ def _tiled(fit_tile: Callable[[jax.Array, jax.Array], Fit], light: jax.Array, tr
     (rows, down), (columns, across) = (_cut(side, tile) for side in trusted.shape)
     size = down.shape[1], across.shape[1]
 
-    def add_tile(maps: jax.Array, place: jax.Array) -> tuple[jax.Array, jax.Array]:
+    def add_tile(maps: jax.Array, place: jax.Array) -> tuple[jax.Array, tuple]:
         row, column = place
         corner = 0 * row, jnp.asarray(rows)[row], jnp.asarray(columns)[column]
         seen = jax.lax.dynamic_slice(trusted, corner[1:], size)
@@ -77,9 +79,8 @@ def _tiled(fit_tile: Callable[[jax.Array, jax.Array], Fit], light: jax.Array, tr
         weights = jnp.outer(jnp.asarray(down)[row], jnp.asarray(across)[column])
         total = jax.lax.dynamic_slice(maps, corner, (2, *size)) + weights[None] * jnp.stack(found[:2])
         say = (found.opl_um**2).mean() + 1e-12
-        return jax.lax.dynamic_update_slice(maps, total, corner), say * jnp.stack([1.0, found.focus_um, found.misfit])
+        return jax.lax.dynamic_update_slice(maps, total, corner), (say, found[2:])
 
     places = jnp.indices((len(rows), len(columns))).reshape(2, -1).T
-    maps, votes = jax.lax.scan(add_tile, jnp.zeros((2, *trusted.shape)), places)
-    say, focus_um, misfit = votes.sum(axis=0)
-    return Fit(maps[0], maps[1], focus_um / say, misfit / say)
+    maps, (says, votes) = jax.lax.scan(add_tile, jnp.zeros((2, *trusted.shape)), places)
+    return Fit(maps[0], maps[1], *(jnp.tensordot(says / says.sum(), each, 1) for each in votes))

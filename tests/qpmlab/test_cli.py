@@ -192,7 +192,7 @@ def test_calibrate_writes_a_microscope_that_loads(run, tmp_path):
         run(f"{SIMULATE} --seed {seed} -o empty/{seed}.tif")
     (tmp_path / "bare.toml").write_text(SCOPE.split("[camera]")[0])
     said = run("calibrate empty --scope bare.toml -o fitted.toml")
-    assert "cannot fix camera.read_noise_e, camera.offset_counts" in said
+    assert "cannot fix camera.offset_counts" in said
     assert re.search(r"Temporal phase noise of a pixel: 0\.\d+ nm", said)
     assert qpmsim.load_microscope("fitted.toml").camera.gain_e_per_count == pytest.approx(5, rel=0.03)
     assert "[calibration.uncertainty]" in (tmp_path / "fitted.toml").read_text()

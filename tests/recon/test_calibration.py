@@ -68,7 +68,8 @@ def test_spatial_and_temporal_phase_noise():
     light = 1 + 0.8 * np.cos(phase - np.radians(scope.steps_deg)[:, None, None])
     found = recon.calibrate(None, scope, empty=exposed(np.stack([light] * 6)))
     shot_um = math.sqrt(2 * (8000 + 12**2) / 4) / (0.8 * 8000) / qpmsim.phase_per_um(0.625, 2)
-    assert found.noise == pytest.approx((math.hypot(0.005, shot_um), shot_um, shot_um / 10), rel=0.15)
+    assert found.noise[:2] == pytest.approx((math.hypot(0.005, shot_um), shot_um), rel=0.1)
+    assert shot_um / 12 < found.noise.patch_um < shot_um / 5  # Levelling adds a little.
     assert found.microscope.camera.gain_e_per_count == pytest.approx(6, rel=0.03)
 
 

@@ -13,6 +13,7 @@ from tests.scopes import FIELD, bump, phase_shifting, through_focus
 OPL_UM = bump(FIELD, height_um=0.4, sigma_um=2.5)
 BOTH = [phase_shifting(), through_focus()]
 FRINGES, DEFOCUSED = (truth.abbe(scope, OPL_UM, points=24, grid=192).astype(np.float32) for scope in BOTH)
+PAIRS = [(BOTH[0], FRINGES), (BOTH[1], DEFOCUSED)]
 
 
 def test_reference_interferograms(shared):
@@ -23,14 +24,14 @@ def test_reference_interferograms(shared):
     assert opl_um.sum() == pytest.approx(true_um.sum(), rel=0.01)
 
 
-@pytest.mark.parametrize(("scope", "ideal"), zip(BOTH, [FRINGES, DEFOCUSED], strict=True))
+@pytest.mark.parametrize(("scope", "ideal"), PAIRS)
 def test_an_offset_is_removed_from_counts_but_not_from_ideal_frames(scope, ideal):
     scope = scope.replace(camera={"photons": 20_000, "offset_counts": 5000})
     for frames in (ideal, counted(ideal, 20_000) + 5000):
         assert np.sqrt(np.mean((recon.reconstruct(frames, scope).opl_um - OPL_UM) ** 2)) < 0.002
 
 
-@pytest.mark.parametrize(("scope", "ideal"), zip(BOTH, [FRINGES, DEFOCUSED], strict=True))
+@pytest.mark.parametrize(("scope", "ideal"), PAIRS)
 def test_dark_and_missing_pixels_are_nan(scope, ideal):
     frames = ideal.copy()
     frames[:, :, :20], frames[0, 100, 100] = 0, np.nan

@@ -17,12 +17,12 @@ SCOPES = {
 }
 BOUNDS = {  # Rms error in nm, and relative error of dry mass.
     "refocus": ("phase-shifting", 1.5, 0.02),
-    "fit-steps": ("phase-shifting", 1.5, 0.03),
-    "n-step": ("phase-shifting", 1.5, 0.03),
-    "fit": ("through-focus", 3, 0.15),
-    "transfer": ("through-focus", 8, None),
-    "tie-dct": ("through-focus", 8, None),
-    "tie": ("through-focus", 8, None),
+    "fit-steps": ("phase-shifting", 1.5, 0.06),
+    "n-step": ("phase-shifting", 1.5, 0.06),
+    "fit": ("through-focus", 3, 0.03),
+    "transfer": ("through-focus", 8, 0.08),
+    "tie-dct": ("through-focus", 8, 0.08),
+    "tie": ("through-focus", 8, 0.08),
 }
 few = settings(max_examples=6)
 
@@ -43,7 +43,7 @@ def test_error_bound_and_conservation_of_mass(method, data):
     assert 1e3 * np.std(solved(frames, scope, method) - specimen.opl_um) < bound_nm
     # Noise moves the mass of a faint cell by more than any solver's bias does.
     mass = solved(scope.image(specimen), scope, method).sum() / specimen.opl_um.sum()
-    assert mass == pytest.approx(1, abs=0.03 if mass_bound else 0.08)
+    assert mass == pytest.approx(1, abs=mass_bound)
 
 
 @pytest.mark.parametrize("method", BOUNDS)

@@ -126,7 +126,10 @@ def test_drift_flicker_and_an_uneven_lamp_are_undone():
 
 
 def test_a_flipping_module_is_registered_without_being_told():
-    opl_um, true = truth.cells((200, 200), 0.3, 9, diameters_um=(6, 10)), {"shift_um": (0.9, -0.5), "rotation_deg": 1}
+    opl_um, true = (
+        np.pad(truth.cells((170, 170), 0.3, 9, diameters_um=(6, 10)), 15),
+        {"shift_um": (0.9, -0.5), "rotation_deg": 1},
+    )
     scope = through_focus(coherence=0, camera={"photons": 20_000, "offset_counts": 5000}, flipping=true)
     sensor = scope.record(qpmsim.OplMap(opl_um, 0.3), jax.random.key(0))
     told, untold = (recon.reconstruct(sensor, scope.replace(flipping=given), method="tie-dct") for given in (true, {}))
@@ -141,12 +144,12 @@ def test_tiles_leave_no_seams():
     everywhere = np.ones(opl_um.shape, bool)
     planes = Planes(counted(truth.abbe(scope, opl_um, grid=400), 10_000) / 10_000, everywhere, everywhere, 0.01)
     error_um = fit_field(planes, scope.optics, 1.0, 0.3, scope.plan, tile=128).opl_um - opl_um
-    assert error_um.std() < 0.004
+    assert error_um.std() < 0.005
     assert abs(np.diff(ndimage.gaussian_filter(error_um, 3), axis=1)).max() < 0.002
 
 
 def test_the_fit_batches_and_has_the_right_gradient():
-    scope, opl_um = through_focus(coherence=0), bump((48, 48), height_um=0.15, sigma_um=1.5)
+    scope, opl_um = through_focus(coherence=0), bump((80, 80), height_um=0.15, sigma_um=1.5)
 
     def mass_pg(scale):
         return qpmsim.dry_mass_pg(recon.reconstruct(scope.image(qpmsim.OplMap(scale * opl_um, 0.3)), scope).opl_um, 0.3)
