@@ -11,6 +11,7 @@ from pathlib import Path
 import jax
 import numpy as np
 import tifffile
+from scipy import ndimage
 
 import phantoms
 import qpmsim
@@ -76,21 +77,24 @@ def steps():
 
 
 def thickness():
-    print("Dry mass of 8-20 µm cells within ±3 µm of focus, through ozaki2019: least and greatest error")
+    print(
+        "Dry mass within 2 µm of 8-20 µm spheres and cells, within ±3 µm of focus, through ozaki2019: least and greatest error"
+    )
     scope = qpmsim.load_microscope("ozaki2019").replace(field_shape=(160, 160))
     cases = list(itertools.product((8, 11, 14, 17, 20), (1.355, 1.362, 1.37), (-3, -1.5, 0, 1.5, 3)))
-    for kind, thin in itertools.product(("spheres", "cells"), (False, True)):
-        errors = []
+    for pattern_um, thin in itertools.product((0.0, 0.005), (False, True)):
+        errors, flaws = [], scope.flaws.replace(phase_noise_um=pattern_um, fixed_pattern=False)
         for seed, (diameter_um, index, focus_um) in enumerate(cases):
             cell = phantoms.Cell(diameter_um, index, 0.95 * diameter_um, elongation=1.1, bump_height=0.07, seed=seed)
-            cell = (cell if kind == "cells" else phantoms.Sphere(diameter_um, index)).replace(shape=(160, 160))
+            cell = (cell if seed % 2 == 0 else phantoms.Sphere(diameter_um, index)).replace(shape=(160, 160))
             flat = cell.projected(scope.pixel_um)
-            frames = scope.replace(focus_um=focus_um).record(flat if thin else cell, jax.random.key(seed))
+            frames = scope.replace(focus_um=focus_um, flaws=flaws).record(flat if thin else cell, jax.random.key(seed))
             found = [recon.reconstruct(frames, scope, method=method).opl_um for method in ("refocus", "n-step")]
-            errors.append([each.sum() / flat.opl_um.sum() - 1 for each in found])
+            near = ndimage.distance_transform_edt(flat.opl_um < 1e-3) < 2 / scope.pixel_um
+            errors.append([each[near].sum() / flat.opl_um.sum() - 1 for each in found])
         ours, textbook = np.array(errors).T
         print(
-            f"  {'thin' if thin else 'thick':6}{kind:8}default {ours.min():+.1%} to {ours.max():+.1%}, "
+            f"  {'thin' if thin else 'thick':6}pattern {1e3 * pattern_um:.0f} nm: default {ours.min():+.1%} to {ours.max():+.1%}, "
             f"{np.sum(abs(ours) < 0.04)} of {len(cases)} within 4 %; "
             f"n-step {textbook.min():+.1%} to {textbook.max():+.1%}",
             [case for case, error in zip(cases, ours, strict=True) if abs(error) > 0.04],

@@ -14,7 +14,7 @@ from qpmsim.settings import Value
 from recon.background import remove_background
 from recon.calibration.estimate import Estimate
 from recon.calibration.noise import PhaseNoise, common_pattern, fit_camera, phase_noise
-from recon.calibration.optics import ABERRATIONS, fit_optics
+from recon.calibration.optics import ABERRATIONS, fit_optics, spread_um
 from recon.calibration.target import find_bead, find_plate
 from recon.interferometry.fringes import fringe_field
 from recon.interferometry.unwrapping import unwrap
@@ -115,10 +115,7 @@ def _with_optics(
     found = _roughly(frames, scope, "negative" if lighter else "positive" if is_bead else "any")
     opl_um = np.asarray(found.opl_um) * (-1 if lighter else 1)
     if specimen is None or isinstance(specimen, Sphere):
-        blur_um = (
-            float(abs(scope.planes_um).max() * scope.na / scope.immersion_index) + 2 * scope.wavelength_um / scope.na
-        )
-        target, window = find_bead(opl_um, scope.pixel_um, blur_um, specimen)
+        target, window = find_bead(opl_um, scope.pixel_um, spread_um(scope), specimen)
     else:
         target, window = find_plate(opl_um, scope.pixel_um, specimen)
     light, wavefront = np.asarray(light, float)[(slice(None), *window)], None

@@ -35,6 +35,11 @@ class OpticsFit(NamedTuple):
     """The rms residual beyond the noise, over the object's rms contrast."""
 
 
+def spread_um(scope: Microscope) -> float:
+    """How far the light from a point spreads, in the plane that is farthest from focus."""
+    return float(abs(scope.planes_um).max() * scope.na / scope.immersion_index + 2 * scope.wavelength_um / scope.na)
+
+
 def fit_optics(
     light: np.ndarray, scope: Microscope, target: Phantom, known: bool, wavefront: np.ndarray | None
 ) -> OpticsFit:
@@ -64,12 +69,20 @@ class _Model:
     def __init__(
         self, light: np.ndarray, scope: Microscope, target: Phantom, known: bool, wavefront: np.ndarray | None
     ) -> None:
-        self.light, self.target, self.wavefront = light, target, wavefront
+        # A plate goes on past the window, but the simulator's ends there, so the rim is left out.
+        rim = (
+            0
+            if isinstance(target, Sphere)
+            else min(math.ceil(1.3 * spread_um(scope) / scope.pixel_um), min(light.shape[1:]) // 4)
+        )
+        self.inside = np.s_[..., rim : light.shape[1] - rim, rim : light.shape[2] - rim]
+        self.light, self.target = light[self.inside], target
+        self.wavefront = None if wavefront is None else wavefront[self.inside]
         self.scope = scope.replace(camera=None, flaws=None, plan=Plan())
         if isinstance(self.scope, PhaseShifting):
             self.scope = self.scope.replace(steps_deg=[0, 90, 180], visibility=1.0)
         self.unknowns = _unknowns(scope, target, known)
-        y, x = np.meshgrid(*(np.linspace(-1, 1, side) for side in light.shape[1:]), indexing="ij")
+        y, x = np.meshgrid(*(np.linspace(-1, 1, side) for side in self.light.shape[1:]), indexing="ij")
         self.terms = np.stack([y, x, y * y, y * x, x * x])
         self._plan = Plan.tight()
 
@@ -103,7 +116,7 @@ class _Model:
     def _design(self, values: dict[str, float], fidelity: str) -> np.ndarray:
         """`(frame, term, y, x)`: images that each frame is a mixture of. The mixture holds its gain and step."""
         self._cover(values)
-        frames = np.asarray(self._scope(values, fidelity).image(self.placed(values)), float)
+        frames = np.asarray(self._scope(values, fidelity).image(self.placed(values)), float)[self.inside]
         if self.wavefront is None:
             return frames[:, None] * np.concatenate([np.ones_like(self.terms[:1]), self.terms])[None]
         mean = (frames[0] + frames[2]) / 2

@@ -50,6 +50,11 @@ class Padded(NamedTuple):
         fy, fx = (jnp.asarray(np.fft.fftfreq(side, self.pixel_um) ** 2) for side in self.spectrum.shape)
         return jnp.sqrt(fy[:, None] + fx[None])
 
+    def at_points(self, aperture_um: Value) -> "Padded":
+        """As it was before the pixels averaged it over their area."""
+        along_y, along_x = (jnp.sinc(np.fft.fftfreq(side, self.pixel_um) * aperture_um) for side in self.spectrum.shape)
+        return self._replace(spectrum=scaled(self.spectrum, jnp.outer(1 / along_y, 1 / along_x)))
+
     def coarse(self) -> "Padded":
         spectrum = self.spectrum
         for axis, side in enumerate(spectrum.shape):

@@ -9,6 +9,7 @@ import numpy as np
 
 from qpmsim import InputError, PhaseShifting, phase_per_um
 from qpmsim.fastmath import angle, phasor, power, scaled
+from qpmsim.optics.source import FWHM_IN_SIGMAS
 from qpmsim.tracing import is_traced
 from recon.background import levelled
 from recon.filters import to_pixels, typical
@@ -113,8 +114,15 @@ def _correction(
     flat = field * phasor(jnp.nan_to_num(level_um - raw_um) / turn_um)
     flat = jnp.where(signal, flat * jax.lax.rsqrt(typical(jnp.where(signal, power(flat), jnp.nan), 0.5, 1000)), 1)
     padded = Padded.of(flat, scope.pixel_um)
-    fixed = Padded(jax.lax.stop_gradient(padded.spectrum), *padded[1:])
-    focus = jax.lax.stop_gradient(find_focus(fixed, jax.lax.stop_gradient(level_um), jax.lax.stop_gradient(optics)))
+    # The focus and the thickness are read from the amplitude, which the pixels' area and the lamp's bandwidth dim.
+    aperture_um = 0.0 if scope.camera is None else scope.camera.aperture * scope.pixel_um
+    spread = 2 * jnp.pi * scope.bandwidth_um / scope.wavelength_um / FWHM_IN_SIGMAS
+    fading = jnp.exp(-jnp.minimum((spread * jnp.nan_to_num(level_um) / turn_um) ** 2 / 2, 0.5))
+    undimmed = Padded.of(jax.lax.stop_gradient(scaled(flat, 1 / fading)), scope.pixel_um).at_points(
+        jax.lax.stop_gradient(aperture_um)
+    )
+    fixed = jax.lax.stop_gradient(optics)
+    focus = find_focus(undimmed, jax.lax.stop_gradient(level_um), fixed)
     sharp = in_focus(padded, optics, focus.local_um, focus.common_um)
 
     sharp_um = _opl_um(sharp[inside], signal, scope, unwrapping)
@@ -122,9 +130,10 @@ def _correction(
     block = len(sharp) // len(focus.lamp)
     found = {"focus_um": focus.common_um, "local_focus_um": to_pixels(focus.local_um, field.shape, block)}
     if cells:
-        even = jax.lax.stop_gradient(scaled(sharp, 1 / to_pixels(focus.lamp, sharp.shape, block)))
+        even = in_focus(undimmed, fixed, focus.local_um, focus.common_um)
+        even = scaled(even, 1 / to_pixels(focus.lamp, sharp.shape, block))
         sharp_um += cells * turn_um * lost_turns(cells * sharp_um / turn_um, jnp.sqrt(power(even[inside])))
-        unexplained = unexplained_amplitude(even, jax.lax.stop_gradient(optics), focus.common_um, padded)[inside]
-        extra_um, found["height_um"] = excess_um(sharp_um, even[inside], unexplained, scope.pixel_um)
+        unexplained = unexplained_amplitude(even, fixed, focus.common_um, padded)[inside]
+        extra_um, found["height_um"] = excess_um(sharp_um, even[inside], unexplained, scope.pixel_um, scope.na)
         sharp_um -= extra_um
     return sharp_um - level_um, found

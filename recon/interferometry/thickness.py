@@ -12,6 +12,7 @@ from jaxtyping import Array, Complex, Float
 
 from qpmsim.fastmath import power, scaled, smoothstep
 from qpmsim.optics.pupil import Optics
+from qpmsim.settings import Value
 from recon.filters import block_mean, over_square, pooled, to_pixels, typical
 from recon.interferometry.refocusing import CELL_WINDOW_UM, Padded, refocused_pupil
 from recon.radial import looked_up
@@ -21,8 +22,8 @@ LARGEST_RADIUS_UM = 15.0
 EXCESS = 0.66
 """Theory has 1/2 at a sphere's rim and 2/3 at its centre; the blur of the rim raises the one to the other."""
 SHARPENINGS = 4
-THIN, THICK = 0.02, 0.04
-"""The rms amplitude around a rim that no thin specimen explains."""
+THIN, THICK = 0.0025, 0.0048
+"""The rms amplitude around a rim that no thin specimen explains, for each micrometre of the cell's radius."""
 
 
 def unexplained_amplitude(
@@ -50,12 +51,17 @@ def unexplained_amplitude(
 
 
 def excess_um(
-    opl_um: Float[Array, "y x"], field: Complex[Array, "y x"], unexplained: Float[Array, "y x"], pixel_um: float
+    opl_um: Float[Array, "y x"],
+    field: Complex[Array, "y x"],
+    unexplained: Float[Array, "y x"],
+    pixel_um: float,
+    na: Value,
 ) -> tuple[Float[Array, "y x"], Float[Array, "y x"]]:
     """What thickness has added to a levelled map, and the height of the cells' middles, which is 0 for thin ones."""
     padded_um = jnp.pad(opl_um, 1, mode="edge")
     rises_um = padded_um[2:, 1:-1] - padded_um[:-2, 1:-1], padded_um[1:-1, 2:] - padded_um[1:-1, :-2]
     slope_square = sum(jnp.where(jnp.isnan(rise_um), 0, rise_um) ** 2 for rise_um in rises_um) / (2 * pixel_um) ** 2
+    slope_square = jnp.minimum(slope_square, (0.4 * na) ** 2)  # Anything steeper is a cut of the unwrapping.
     # Noise has slopes too, but it is low.
     opl_um = jnp.nan_to_num(opl_um)
     slope_square *= smoothstep(jnp.abs(opl_um) / 0.025 - 0.2)
@@ -76,7 +82,7 @@ def excess_um(
     volume, rise, rim, strange, uneven, by_focus = block_mean(jnp.pad(jax.lax.stop_gradient(images), margins), size)
     rim = over_square(rim, 1, jax.lax.add)
     # Refocusing turns the instrument's own phase noise into amplitude, everywhere.
-    noise = 2.8 * jnp.nan_to_num(typical(jnp.where((rim < 1e-3) & (volume > 0), strange**2, jnp.nan), 0.5, 2000))
+    noise = 2.3 * jnp.nan_to_num(typical(jnp.where((rim < 1e-3) & (volume > 0), strange**2, jnp.nan), 0.5, 2000))
     sums = block_mean(
         jnp.stack([volume, rise, rim, rim * strange**2, rim * uneven, rim * strange * by_focus, rim * by_focus**2]), 2
     )
@@ -87,6 +93,6 @@ def excess_um(
     )  # What an error of focus would leave.
     # Frames with no dark rim at all have not been through an objective that this model knows.
     evidence = jnp.sqrt(jnp.minimum(strange, uneven) / (rim + 1e-12))
-    thick = smoothstep((evidence - THIN) / (THICK - THIN))
+    thick = smoothstep((evidence / jnp.clip(radius_um, 4, 9) - THIN) / (THICK - THIN))
     height_um = to_pixels(thick * radius_um / 1.2, opl_um.shape, 2 * size)  # The wide rim makes a cell look larger.
     return EXCESS * height_um * slope_square / MEDIUM_INDEX, height_um

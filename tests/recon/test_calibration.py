@@ -33,7 +33,7 @@ def test_an_interferometers_focus_steps_and_aberrations_from_a_plate(tmp_path):
         grid=256,
         wavefront_um=lambda y, x: 0.03 * 6**0.5 * (x * x - y * y),
     )
-    frames = recovery.counted(ideal[:, 64:-64, 64:-64], 20_000)
+    frames = recovery.counted(ideal[:, 48:-48, 48:-48], 20_000)
     found = recon.calibrate(frames, phase_shifting(), specimen=phantoms.MicrolensArray(16.0, 80.0))
     found.save(tmp_path / "fitted.toml")
     fitted = qpmsim.load_microscope(tmp_path / "fitted.toml")

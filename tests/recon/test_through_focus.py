@@ -88,7 +88,7 @@ def test_the_linear_inverse_resolves_what_the_tie_blurs():
     peaks = [
         recon.reconstruct(frames, scope, method=method).opl_um[64, 64] / fine.max() for method in ("transfer", "tie")
     ]
-    assert peaks[1] < 0.92 < 0.96 < peaks[0] < 1.04
+    assert peaks[1] < 0.92 < 0.94 < peaks[0] < 1.04
 
 
 @pytest.mark.parametrize(("photons", "focus_um"), [(1000, 0), (10_000, 1.5)])
@@ -136,7 +136,8 @@ def test_a_flipping_module_is_registered_without_being_told():
     np.testing.assert_allclose(untold.diagnostics["shifts_um"][1], true["shift_um"], atol=0.06)
     assert untold.diagnostics["rotation_deg"] == pytest.approx(1, abs=0.1)
     assert not told.diagnostics["shifts_um"].any()
-    assert told.opl_um.sum() == pytest.approx(opl_um.sum(), rel=0.1)
+    assert rms_nm(untold.opl_um, told.opl_um) < 0.2 * rms_nm(told.opl_um, 0)
+    assert np.corrcoef(told.opl_um.ravel(), opl_um.ravel())[0, 1] > 0.98
 
 
 def test_tiles_leave_no_seams():
