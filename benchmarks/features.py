@@ -57,9 +57,20 @@ def record(shape, preset):
     return lambda: recording(opl_um)
 
 
-def reconstruct(shape, preset):
+def reconstruct(shape, preset, method):
     scope, frames = qpmsim.load_microscope(preset), np.asarray(record(shape, preset)())
-    return lambda: recon.reconstruct(frames, scope)
+    jax.clear_caches()
+    return lambda: recon.reconstruct(frames, scope, method=method)
+
+
+def unknown_steps(shape):
+    scope, frames = qpmsim.load_microscope("ozaki2019"), np.asarray(record(shape, "ozaki2019")())
+    return lambda: recon.reconstruct(frames, scope.replace(steps_deg=None))
+
+
+def find_cells(shape):
+    opl_um = _cells(shape, 0.27) + np.random.default_rng(0).normal(0, 0.003, shape).astype(np.float32)
+    return lambda: recon.find_cells(opl_um, 0.27)
 
 
 def cell_truth(shape):
@@ -104,12 +115,16 @@ FEATURES = [
     *((specimen_gradient, shape) for shape in [(512, 512), (4096, 4096)]),
     (settings_gradient, (512, 512)),
     *((koehler_sphere, shape) for shape in [(128, 128), (964, 1292)]),
+    *((record, shape, preset) for preset in ("ozaki2019", "li2021") for shape in [(127, 131), (964, 1292)]),
     *(
-        (feature, shape, preset)
-        for feature in (record, reconstruct)
-        for preset in ("ozaki2019", "li2021")
+        (reconstruct, shape, "ozaki2019", method)
+        for method in ("refocus", "n-step")
         for shape in [(127, 131), (964, 1292)]
     ),
+    *((reconstruct, shape, "li2021", "fit") for shape in [(127, 131), (512, 512), (1621, 1619)]),
+    *((reconstruct, (964, 1292), "li2021", method) for method in ("transfer", "tie-dct", "tie")),
+    (unknown_steps, (964, 1292)),
+    *((find_cells, shape) for shape in [(964, 1292), (4001, 4003)]),
 ]
 
 
@@ -124,10 +139,14 @@ def _measure(feature, *arguments):
 
 def time_commands(folder):
     tifffile.imwrite(folder / "map.tif", _cells((964, 1292), 0.27))
+    tifffile.imwrite(folder / "small.tif", _cells((512, 512), 0.372))
     for command in (
         "--help",
         "simulate map.tif --unit um --scope ozaki2019 -o frames.tif",
         "reconstruct frames.tif --scope ozaki2019 -o opl.tif",
+        "cells opl.tif -o cells.csv",
+        "simulate small.tif --unit um --scope li2021 -o flipped.tif",
+        "reconstruct flipped.tif --scope li2021 -o fitted.tif",
         "demo",
     ):
         line = [Path(sys.executable).with_name("qpmsim"), *command.split()]

@@ -33,6 +33,8 @@ LEAST_LOSS_UM = 0.025
 """The amplitude loss allowed to any specimen, as an rms over a square micrometre. More is allowed if it shows."""
 CURVATURE_COST = 28.0
 """In log-likelihood, for each unit of the OPL's Laplacian over a square micrometre. Being linear, it spares rims."""
+SMOOTH_PER_UM = 0.02
+"""Below this Laplacian the cost rises faster, so that smooth cells are left with little noise."""
 
 
 class Fit(NamedTuple):
@@ -206,11 +208,11 @@ def _weights(
     pins = pins_for(data.sign * opl_um, data.seen, noise, pixel_um, 0.5, 0.001, 0.5)
     empty = jnp.abs(data.sign) * jnp.maximum(pins.empty, surely_empty)
     height = PINNED_PER_UM**4 / noise**2 * empty * (0.3 + 0.7 * data.seen) + WEAKEST
-    curvature = jnp.sqrt(jnp.maximum(blurred(_laplacian(opl_um) ** 2, 1.5**2), 0) / pixel_um**4 + 0.002**2)
+    curvature = jnp.sqrt(jnp.maximum(blurred(_laplacian(opl_um) ** 2, 2.0**2), 0) / pixel_um**4 + 0.002**2)
     weights = _Weights(
         light=data.seen[None] * jax.lax.rsqrt(jnp.maximum(data.light, 0.3)) / state.residual,
         height=jnp.sqrt(height) * pixel_um,
-        curvature=jnp.sqrt(CURVATURE_COST / curvature) / pixel_um,
+        curvature=jnp.sqrt(CURVATURE_COST / curvature * (1 + SMOOTH_PER_UM / curvature)) / pixel_um,
         loss=jax.lax.rsqrt(state.loss_power * _loss_spectrum(grid)),
     )
     return weights, empty

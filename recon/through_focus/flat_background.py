@@ -88,10 +88,15 @@ def coarse_height(
     )
     target = filtered(inside**4 * measured, curving)
 
+    # A slope that starts beyond the border costs the frames nothing. It is pulled down where they show no specimen.
+    activity = filtered(measured**2, jnp.exp(-2 * k_square))
+    quiet = 1 / (1 + jnp.abs(activity) / ((noise / pixel_um) ** 2 * 0.2 + 0.002**2)) ** 2
+    pulling = 0.08 * noise**2 + 3e-5 * quiet * jnp.clip(2 - 2 * filtered(inside, jnp.exp(-50 * k_square)), 0, 1)
+
     def pin_again(height_um: jax.Array, count: jax.Array) -> tuple[jax.Array, jax.Array]:
         pins = pins_for(height_um, inside, noise, pixel_um, 1.0, least_um, 1.0)
         stiffness = jnp.minimum(FIRST_PINNED_PER_UM * 1.3**count, PINNED_PER_UM) ** 4
-        weights = stiffness * pins.empty * (0.3 + 0.7 * inside) + noise**2 * (0.08 * pins.pull + WEAKEST)
+        weights = stiffness * pins.empty * (0.3 + 0.7 * inside) + pulling * pins.pull + noise**2 * WEAKEST
         weights = jnp.where((count > 0) & (pinning > 0), weights, FIRST_PINNED_PER_UM**4 * (0.3 + 0.7 * inside))
 
         def normal(height_um: jax.Array) -> jax.Array:
