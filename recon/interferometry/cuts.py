@@ -11,7 +11,8 @@ import scipy
 FREE = 255
 """The doubt of a step to or from a gap, which costs nothing to cut."""
 LEVELS = (135, 110, 85, 60, 30, 0)
-BLOCK = 16
+BLOCK = 6
+"""Residues look for partners this many pixels further at each level."""
 
 
 def guided(residues: np.ndarray, doubt: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ from qpmsim import InputError
 from qpmsim.settings import Value, refuse_unknown
 from qpmsim.tracing import zeros_unless
 from recon import cosine
-from recon.filters import typical
+from recon.filters import neighbourhood_mean, to_pixels, typical
 from recon.interferometry import cuts
 
 METHODS = ("guided", "goldstein", "least-squares")
@@ -85,17 +85,13 @@ def _turns(phase: jax.Array, known: jax.Array, method: str) -> jax.Array:
 
 
 def _doubt(slopes: Float[Array, "2 y x"], known: jax.Array) -> jax.Array:
-    """How likely each step to the next pixel is to be a turn off: by how far it is from those before and after it."""
+    """How likely each step to the next pixel is to be a turn off: by how far it is from the slope around it."""
 
     def along(slope: jax.Array, known: jax.Array, axis: int) -> jax.Array:
-        padded, height, width = jnp.pad(slope, 1), *slope.shape
-
-        def beside(ahead: int, aside: int) -> jax.Array:
-            down, across = (ahead, aside) if axis == 0 else (aside, ahead)
-            return padded[1 + down : 1 + down + height, 1 + across : 1 + across + width]
-
-        # Six noisy neighbours are a better guide when they are drawn toward zero.
-        expected = sum(beside(ahead, aside) for ahead in (-1, 1) for aside in (-1, 0, 1)) / 10
+        # A rim is steeper than its neighbourhood, so what that has beyond any carrier counts twice.
+        local = neighbourhood_mean(slope)
+        coarse = neighbourhood_mean(local)
+        expected = to_pixels(2 * local - to_pixels(coarse, local.shape), slope.shape)
         doubt = jnp.minimum(jnp.abs(slope - expected) * (cuts.FREE / 0.8), cuts.FREE - 1).astype(jnp.uint8)
         # Cuts are free around gaps, and cross them on a sparse grid, which keeps their number small.
         beyond = jnp.roll(known, -1, axis)
