@@ -1,7 +1,7 @@
 """How well synthetic specimens are recovered: `python -m benchmarks.recovery [steps thickness fit hard calibration]`.
 
-The last two read real-derived fields and the Mie references from `../shared`. No seed or field here was used to set
-the solvers' constants.
+The last two read real-derived fields and the Mie references from `../shared`. Seeds and fields differ from those
+on which the solvers' constants were set, but for the references.
 """
 
 import itertools
@@ -77,9 +77,7 @@ def steps():
 
 
 def thickness():
-    print(
-        "Dry mass within 2 µm of 8-20 µm spheres and cells, within ±3 µm of focus, through ozaki2019: least and greatest error"
-    )
+    print("Dry mass out to 2 µm around 8-20 µm spheres and cells, ±3 µm from focus, through ozaki2019")
     scope = qpmsim.load_microscope("ozaki2019").replace(field_shape=(160, 160))
     cases = list(itertools.product((8, 11, 14, 17, 20), (1.355, 1.362, 1.37), (-3, -1.5, 0, 1.5, 3)))
     for pattern_um, thin in itertools.product((0.0, 0.005), (False, True)):
@@ -94,10 +92,10 @@ def thickness():
             errors.append([each[near].sum() / flat.opl_um.sum() - 1 for each in found])
         ours, textbook = np.array(errors).T
         print(
-            f"  {'thin' if thin else 'thick':6}pattern {1e3 * pattern_um:.0f} nm: default {ours.min():+.1%} to {ours.max():+.1%}, "
+            f"  {'thin' if thin else 'thick':6}pattern {1e3 * pattern_um:.0f} nm: "
+            f"default {ours.min():+.1%} to {ours.max():+.1%}, "
             f"{np.sum(abs(ours) < 0.04)} of {len(cases)} within 4 %; "
             f"n-step {textbook.min():+.1%} to {textbook.max():+.1%}",
-            [case for case, error in zip(cases, ours, strict=True) if abs(error) > 0.04],
             flush=True,
         )
 
@@ -128,7 +126,7 @@ def confluent(shared, field):
 def hard():
     print("The same at 1,000 and 10,000 photons, on hard specimens")
     scope, wide_um, inner = through_focus(4), truth.cells((320, 320), 0.372, 22, seed=22), np.s_[..., 32:-32, 32:-32]
-    scene = phantoms.Culture(["lymphocyte", "hepg2"], [95, 95], coverage=0.2, shape=(256, 256), seed=22).scene()
+    scene = phantoms.Culture(["lymphocyte", "hepg2"], [95, 95], coverage=0.2, shape=(256, 256), seed=23).scene()
     cases = {
         "thick cells on a slide": (scope, np.asarray(scope.image(scene)), np.asarray(scene.projected(0.372).opl_um)),
         "cut by the border": (scope, truth.abbe(scope, wide_um, points=200, grid=384)[inner], wide_um[inner]),

@@ -121,39 +121,37 @@ def _with_optics(
     light, wavefront = np.asarray(light, float)[(slice(None), *window)], None
     if not np.isfinite(light).all():
         raise InputError("the frames have pixels that are NaN or infinite around the calibration object")
+    rough_deg = np.asarray(found.diagnostics.get("steps_deg", []), float)
     if isinstance(scope, PhaseShifting):
-        rough_deg = np.asarray(found.diagnostics["steps_deg"])
         wavefront = _background_phase(light, rough_deg, target, scope)
 
     flat_scope = scope.replace(flipping=None) if isinstance(scope, ThroughFocus) else scope
     fit = fit_optics(light, flat_scope, target, specimen is not None, wavefront)
     estimates = {
-        name: fit.estimates[name]
-        for name in ("focus_um", "coherence", "defocus_scale", "visibility")
-        if name in fit.estimates
+        f"aberrations_um.{name}" if name in ABERRATIONS else name: each for name, each in fit.estimates.items()
     }
-    # A change within its error is not made: a plane wave, or optics without aberrations, is far faster to simulate.
-    changes = {name: _rounded(each.value) for name, each in estimates.items() if name != "defocus_scale"}
-    if not estimates["coherence"].value - 2 * estimates["coherence"].error > 0.03 * (scope.coherence == 0):
-        changes["coherence"] = scope.coherence
-    clear = [
-        name
-        for name in ABERRATIONS
-        if abs(fit.estimates[name].value - scope.aberrations_um.get(name, 0)) > 3 * fit.estimates[name].error
-    ]
-    changes["aberrations_um"] = scope.aberrations_um | {name: _rounded(fit.estimates[name].value) for name in clear}
-    estimates |= {f"aberrations_um.{name}": fit.estimates[name] for name in ABERRATIONS}
+    if wavefront is not None:
+        turns = np.round((rough_deg - rough_deg[0] - [step.value for step in fit.steps_deg]) / 360)
+        for frame, step in list(enumerate(fit.steps_deg))[1:]:
+            estimates[f"steps_deg.{frame}"] = step._replace(value=rough_deg[0] + step.value + 360 * turns[frame])
+    return _changed(scope, estimates, rough_deg), estimates, fit.target, fit.misfit
+
+
+def _changed(scope: Microscope, estimates: dict[str, Estimate], rough_deg: np.ndarray) -> Microscope:
+    """A change within its error is not made: a plane wave, or optics without aberrations, is far faster to simulate."""
+    values = {name: _rounded(each.value) for name, each in estimates.items()}
+    changes = {"focus_um": values["focus_um"], "aberrations_um": dict(scope.aberrations_um)}
+    if values["coherence"] - 2 * estimates["coherence"].error > (0.03 if scope.coherence == 0 else 0):
+        changes["coherence"] = values["coherence"]
+    for name in ABERRATIONS:
+        key = f"aberrations_um.{name}"
+        if abs(values[key] - scope.aberrations_um.get(name, 0)) > 3 * estimates[key].error:
+            changes["aberrations_um"][name] = values[key]
     if isinstance(scope, ThroughFocus):
-        changes["defocus_um"] = _rounded(scope.defocus_um * estimates["defocus_scale"].value)
-    else:
-        rough_deg = np.asarray(found.diagnostics["steps_deg"], float)
-        steps = [fit.estimates[f"step_{frame}"] for frame in range(len(light))]
-        steps_deg = rough_deg + ([step.value for step in steps] - rough_deg + rough_deg[0] + 180) % 360 - 180
-        estimates |= {
-            f"steps_deg.{frame}": Estimate(steps_deg[frame], steps[frame].error) for frame in range(1, len(light))
-        }
-        changes["steps_deg"] = _rounded(steps_deg)
-    return scope.replace(**changes), estimates, fit.target, fit.misfit
+        return scope.replace(**changes, defocus_um=_rounded(scope.defocus_um * estimates["defocus_scale"].value))
+    steps_deg = [rough_deg[0], *(values[f"steps_deg.{frame}"] for frame in range(1, len(rough_deg)))]
+    flaws = scope.flaws and scope.flaws.replace(step_error=0.0)  # The steps now hold it.
+    return scope.replace(**changes, steps_deg=steps_deg, visibility=values["visibility"], flaws=flaws)
 
 
 def _background_phase(light: np.ndarray, steps_deg: np.ndarray, target: Phantom, scope: Microscope) -> np.ndarray:

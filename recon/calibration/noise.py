@@ -2,12 +2,14 @@
 
 from typing import NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
 
 from qpmsim import InputError, Microscope, PhaseShifting, ThroughFocus
 from recon.calibration.estimate import Estimate
 from recon.filters import block_mean
+from recon.interferometry.fringes import fringe_mean
 from recon.pipeline import reconstruct
 
 MOST_VALUES = 2**24
@@ -75,8 +77,7 @@ def _background_level(light: np.ndarray, scope: Microscope) -> float:
     """Of interferograms, midway between bright and dark fringes."""
     if not isinstance(scope, PhaseShifting):
         return float(np.median(light.mean(axis=0)))
-    steps = np.radians(np.resize(scope.steps_deg, len(light)))
-    return float(np.median(np.linalg.pinv([np.ones_like(steps), np.cos(steps), np.sin(steps)])[:, 0] @ light))
+    return float(np.median(fringe_mean(jnp.asarray(light[:, None]), np.resize(scope.steps_deg, len(light)))))
 
 
 class PhaseNoise(NamedTuple):

@@ -30,6 +30,9 @@ class Unknown(NamedTuple):
 
 class OpticsFit(NamedTuple):
     estimates: dict[str, Estimate]
+    """Of the microscope's settings."""
+    steps_deg: list[Estimate]
+    """From the first, within half a turn; none through focus."""
     target: Phantom
     misfit: float
     """The rms residual beyond the noise, over the object's rms contrast."""
@@ -61,8 +64,12 @@ def fit_optics(
     estimates = {
         name: Estimate(values[name], errors[name]) if errors[name] < 0.5 * unknown.doubt else Estimate(unknown.start)
         for name, unknown in model.unknowns.items()
+        if name in ("focus_um", "coherence", "defocus_scale", *ABERRATIONS)
     }
-    return OpticsFit(estimates | model.fringe_estimates(values), model.placed(values), misfit)
+    steps_deg = []
+    if wavefront is not None:
+        steps_deg, estimates["visibility"] = model.fringe_estimates(values)
+    return OpticsFit(estimates, steps_deg, model.placed(values), misfit)
 
 
 class _Model:
@@ -184,10 +191,8 @@ class _Model:
         errors = np.sqrt(np.diag(np.linalg.inv(slopes @ slopes.T / variance + np.diag(doubt**-2))))
         return values | dict(zip(free, point, strict=True)), dict(zip(free, errors, strict=True))
 
-    def fringe_estimates(self, values: dict[str, float]) -> dict[str, Estimate]:
+    def fringe_estimates(self, values: dict[str, float]) -> tuple[list[Estimate], Estimate]:
         """Each step from the first, and the visibility."""
-        if self.wavefront is None:
-            return {}
         mixtures, inverse, left = self._mixed(values, "thick")
         fringes = mixtures[:, 1] + 1j * mixtures[:, 2]
         errors = np.sqrt(_effective_variance(left) * (inverse[:, 1, 1] + inverse[:, 2, 2]) / 2) / abs(fringes)
@@ -196,7 +201,7 @@ class _Model:
         visibility = Estimate(
             min(visibilities.mean(), 1.0), max(visibilities.std(), errors.mean()) / len(errors) ** 0.5
         )
-        return {f"step_{frame}": Estimate(*step) for frame, step in enumerate(steps.T)} | {"visibility": visibility}
+        return [Estimate(*step) for step in steps.T], visibility
 
 
 def _local_squares(residuals: np.ndarray) -> np.ndarray:

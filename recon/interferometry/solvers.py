@@ -13,8 +13,9 @@ from qpmsim.optics.source import FWHM_IN_SIGMAS
 from qpmsim.tracing import is_traced
 from recon.background import levelled
 from recon.filters import to_pixels, typical
+from recon.interferometry.autofocus import find_focus
 from recon.interferometry.fringes import fringe_field, hariharan_field, has_fringes, refuse_alike
-from recon.interferometry.refocusing import Padded, find_focus, in_focus
+from recon.interferometry.refocusing import Padded, in_focus
 from recon.interferometry.steps import Steps, fit_steps
 from recon.interferometry.thickness import excess_um, unexplained_amplitude
 from recon.interferometry.unwrapping import lost_turns, unwrap

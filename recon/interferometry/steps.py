@@ -7,7 +7,6 @@ Where fringes are many, a fourth helps against speckle: every phase is as common
 """
 
 import functools
-import math
 from typing import NamedTuple
 
 import jax
@@ -17,10 +16,8 @@ from jaxtyping import Array, Float
 
 from qpmsim.settings import Value
 from qpmsim.tracing import is_traced
-from recon.filters import typical
+from recon.interferometry.samples import SAMPLES, Samples, sampled
 
-CANDIDATES = 150_000
-SAMPLES = 2048
 INDEPENDENT_SAMPLES = 400
 """How many the samples count for against the priors: their errors are not all noise."""
 ITERATIONS = 24
@@ -34,21 +31,12 @@ class Steps(NamedTuple):
     """With a mean of 1."""
 
 
-class _Samples(NamedTuple):
-    light: Float[Array, "frame sample"]
-    slopes: Float[Array, "2 frame sample"]
-    lamp_terms: Float[Array, "6 sample"]
-    """A paraboloid's, at the samples."""
-    moments: Float[Array, "region frame+1 frame+1"]
-    """Of a one and the frames, over all the pixels in each of nine regions. They are zero unless fringes are many."""
-
-
 def fit_steps(frames: Float[Array, "frame y x"], nominal_deg: Value = None) -> Steps:
     """Nominal steps are kept, with equal gains, unless the frames clearly contradict them.
 
     Without nominal ones the first step is zero, and the sign of all is arbitrary. The result has no gradient.
     """
-    samples = _sampled(frames)
+    samples = sampled(frames)
     if nominal_deg is None:
         return _without_nominal(samples)
     nominal = Steps(jnp.asarray(nominal_deg, float), jnp.ones(len(frames)))
@@ -59,7 +47,7 @@ def fit_steps(frames: Float[Array, "frame y x"], nominal_deg: Value = None) -> S
 
 
 @jax.jit
-def _is_doubtful(samples: _Samples, nominal_deg: jax.Array) -> jax.Array:
+def _is_doubtful(samples: Samples, nominal_deg: jax.Array) -> jax.Array:
     """Whether other steps could meet the first condition better. Three frames always meet it."""
     if len(nominal_deg) == 3:
         return jnp.array(True)
@@ -75,7 +63,7 @@ def _is_doubtful(samples: _Samples, nominal_deg: jax.Array) -> jax.Array:
 
 
 @jax.jit
-def _from_nominal(samples: _Samples, nominal: Steps) -> Steps:
+def _from_nominal(samples: Samples, nominal: Steps) -> Steps:
     start = jnp.radians(jax.lax.stop_gradient(nominal.steps_deg))
     found, (before, after) = _search(samples, start[None], 0.25)
     fitted = _as_steps(found, found[: len(start)] - found[0] + start[0])
@@ -86,7 +74,7 @@ def _from_nominal(samples: _Samples, nominal: Steps) -> Steps:
 
 
 @jax.jit
-def _without_nominal(samples: _Samples) -> Steps:
+def _without_nominal(samples: Samples) -> Steps:
     count = len(samples.light)
     rough, even = (
         _from_ellipse(samples.light),
@@ -98,7 +86,7 @@ def _without_nominal(samples: _Samples) -> Steps:
     return _as_steps(found, 2 * jnp.pi * jnp.cumsum(turns - jnp.round(turns)))
 
 
-def _search(samples: _Samples, starts: Float[Array, "start frame"], doubt: float) -> tuple[jax.Array, jax.Array]:
+def _search(samples: Samples, starts: Float[Array, "start frame"], doubt: float) -> tuple[jax.Array, jax.Array]:
     """The best descent from the starts, or one more from its steps with equal gains, if that is nearly as good.
 
     Defocus mimics a pattern of gains, so they are not fitted without need.
@@ -125,54 +113,6 @@ def _search(samples: _Samples, starts: Float[Array, "start frame"], doubt: float
 def _as_steps(found: jax.Array, radians: jax.Array) -> Steps:
     gains = jnp.exp(found[len(radians) :])
     return Steps(jnp.degrees(radians), gains / gains.mean())
-
-
-@jax.jit
-def _sampled(frames: jax.Array) -> _Samples:
-    """Pixels with fringes, spread over the phases that occur. Most of a field has the background's phase."""
-    frames, stride = jax.lax.stop_gradient(frames).astype(float), math.ceil((frames[0].size / CANDIDATES) ** 0.5)
-    light = jnp.nan_to_num(frames[:, ::stride, ::stride])
-    brightness, swing = light.mean(axis=0), light.std(axis=0)
-    usual = typical(brightness, 0.75, 1000)
-    usable = (swing > 0.3 * typical(swing, 0.9, 1000)) & (brightness > 0.25 * usual) & (light.min(axis=0) > 0)
-    pattern = light / jnp.maximum(brightness, 1e-20)[None]
-    commonest = jax.vmap(lambda frame: typical(jnp.where(usable, frame, jnp.nan), 0.5, 500))(pattern)
-    distance = jnp.where(usable, jnp.sqrt(((pattern - commonest[:, None, None]) ** 2).sum(axis=0)), 0).ravel()
-    bins = jnp.nan_to_num(15.9 * distance / distance.max()).astype(int)
-    # At a steep rim the source's waves disagree, which lowers the contrast.
-    steepness = sum(((jnp.roll(pattern, 1, axis) - jnp.roll(pattern, -1, axis)) ** 2).mean(axis=0) for axis in (1, 2))
-    merit = jnp.where(usable, 1 / (1 + steepness / (4 * typical(jnp.asarray(steepness), 0.5, 1000) + 1e-3)), 0).ravel()
-    counts, merits = (jnp.zeros(16).at[bins].add(each) for each in (usable.ravel().astype(float), merit))
-    chance = merit * (counts / (counts + 60) / (merits + 1e-3 * counts + 1e-9))[bins]
-    # Where fringes are many, each frame alone has all the contrast that the frames have between them.
-    many = jnp.var(light, axis=(1, 2), where=usable[None]).min() > 0.6 * jnp.mean(swing**2, where=usable)
-    running = jnp.cumsum(jnp.where(many, usable.ravel().astype(float), chance))
-    # Irrational strides keep the samples from beating with the rows.
-    chosen = jnp.searchsorted(running, running[-1] * ((np.arange(1, SAMPLES + 1) * 0.6180339887) % 1))
-    place = jnp.unravel_index(chosen, usable.shape)
-    y, x = (2 * index.astype(float) / side - 1 for index, side in zip(place, usable.shape, strict=True))
-    terms = jnp.stack([jnp.ones_like(y), y, x, y * y, y * x, x * x])
-
-    def beside(down: int, across: int) -> jax.Array:
-        rows, columns = (
-            jnp.clip(stride * index + step, 0, side - 1)
-            for index, step, side in zip(place, (down, across), frames.shape[1:], strict=True)
-        )
-        return jnp.nan_to_num(frames[:, rows, columns]) / usual
-
-    slopes = jnp.stack([beside(1, 0) - beside(-1, 0), beside(0, 1) - beside(0, -1)])
-    return _Samples(beside(0, 0), slopes, terms, many * _regional_moments(light / usual, usable))
-
-
-def _regional_moments(light: jax.Array, usable: jax.Array) -> jax.Array:
-    rows, columns = (side // 3 for side in usable.shape)
-    terms = jnp.concatenate([jnp.ones_like(light[:1]), light]) * usable[None].astype(float)
-    regions = terms[:, : 3 * rows, : 3 * columns].reshape(-1, 3, rows, 3, columns).transpose(1, 3, 0, 2, 4)
-    # The taper keeps a fringe that a region cuts from counting.
-    tapered = (regions * np.outer(np.hanning(rows), np.hanning(columns))[None, None, None] ** 0.5).reshape(
-        9, len(terms), -1
-    )
-    return _product(tapered, tapered.mT)
 
 
 def _solve(matrix: jax.Array, right: jax.Array) -> jax.Array:
@@ -210,7 +150,7 @@ def _condensed(light: jax.Array) -> tuple[jax.Array, jax.Array]:
     return variances, axes * jnp.sqrt(jnp.maximum(variances, 0))[None]
 
 
-def _distances(values: jax.Array, samples: _Samples, weights: jax.Array) -> tuple[jax.Array, ...]:
+def _distances(values: jax.Array, samples: Samples, weights: jax.Array) -> tuple[jax.Array, ...]:
     """How far the frames are from the first condition, each sample from the next two, and each region from the last.
 
     All are distances in the frames' own units, so that no choice of steps can shrink the noise.
@@ -247,7 +187,7 @@ def _weighted_rows(slopes: jax.Array, misses: jax.Array, weights: jax.Array) -> 
     return rows.reshape(misses.size, -1)
 
 
-def _descend(samples: _Samples, steps: jax.Array, doubt: float, gain_doubt: jax.Array) -> tuple[jax.Array, jax.Array]:
+def _descend(samples: Samples, steps: jax.Array, doubt: float, gain_doubt: jax.Array) -> tuple[jax.Array, jax.Array]:
     """Robust Gauss-Newton from steps known to within `doubt` radians, and equal gains to within `gain_doubt`.
 
     Gives the steps and log gains, and the three conditions' scatter at first and at last.

@@ -14,7 +14,8 @@ from qpmsim.fastmath import power, scaled, smoothstep
 from qpmsim.optics.pupil import Optics
 from qpmsim.settings import Value
 from recon.filters import block_mean, over_square, pooled, to_pixels, typical
-from recon.interferometry.refocusing import CELL_WINDOW_UM, Padded, refocused_pupil
+from recon.interferometry.autofocus import CELL_WINDOW_UM
+from recon.interferometry.refocusing import Padded, refocused_pupil
 from recon.radial import looked_up
 
 MEDIUM_INDEX = 1.335

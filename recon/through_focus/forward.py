@@ -72,8 +72,11 @@ class StandIn(NamedTuple):
     def of(cls, optics: Optics, grid: Grid) -> Self:
         wavelength_um, radii = optics.wavelength_um, tabulated_radii(optics)
 
+        # One wave's aberrations are not those of a wide source, so there they are left to the corrections.
+        plain = optics if grid.source.count == 1 else dataclasses.replace(optics, aberrations_um={})
+
         def on_axis(mesh: tuple[jax.Array, jax.Array]) -> jax.Array:
-            return pupil.delay(optics, wavelength_um, jnp.zeros(2), mesh)
+            return pupil.delay(plain, wavelength_um, jnp.zeros(2), mesh)
 
         transfers = wave_transfers(optics, radii)
         waves = DENSE_SOURCE.frequencies(optics, wavelength_um)

@@ -89,6 +89,11 @@ def _refuse_unusable(recording: Recording) -> None:
 def _prepared(recording: Recording, scope: ThroughFocus) -> tuple[Planes, Diagnostics, ThroughFocus]:
     """Also the microscope with only the planes used."""
     _refuse_unusable(recording)
+    if not is_traced(scope.coherence, scope.annulus) and scope.coherence > 0.95 and scope.annulus < 0.5:
+        raise InputError(
+            f"at a `coherence` of {scope.coherence:g} defocus gives almost no phase contrast; close the condenser to "
+            "0.9 or less, or pass --method tie for a rough picture"
+        )
     planes, found = prepared(recording.frames, scope, recording.empty, recording.used)
     return planes, found, scope.replace(defocus_um=scope.defocus_um[np.array(recording.used)], flipping=None)
 

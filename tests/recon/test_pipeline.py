@@ -63,6 +63,7 @@ NOISE = counted(np.ones((4, *FIELD)), 1000)
         (counted(FRINGES[[0, 0, 0, 0]], 3000), phase_shifting(steps_deg=None), {}, "no fringes"),
         (np.minimum(counted(FRINGES, 3000), 4095), phase_shifting(), {}, "saturated"),
         (np.minimum(counted(DEFOCUSED, 3000), 3010), through_focus(), {}, "saturated"),
+        (DEFOCUSED, through_focus(coherence=1), {}, "close the condenser"),
         (0 * NOISE[:2], through_focus(), {}, "no light"),
         (counted(DEFOCUSED, 3000)[[0, 0]], through_focus(), {}, "frames are equal"),
         (counted(DEFOCUSED[[0, 0]], 3000), through_focus(), {}, "frames are equal"),
