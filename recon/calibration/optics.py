@@ -173,7 +173,7 @@ class _Model:
             normal = slopes @ slopes.T / variance + np.diag(doubt**-2)
             pull = slopes @ left.ravel() / variance + (point - start) / doubt**2
 
-            def cost(point: np.ndarray, left: np.ndarray, variance: float = variance) -> float:
+            def cost(point: np.ndarray, left: np.ndarray, variance: Any = variance) -> float:
                 return np.sum(left**2) / variance + np.sum(((point - start) / doubt) ** 2)
 
             gain = 0.0

@@ -87,10 +87,10 @@ def find_focus(padded: Padded, opl_um: Float[Array, "y x"], optics: Optics) -> F
     (local_um, common_um), sums = jax.lax.scan(
         improve, (jnp.full(log_lamp.shape, start_um), start_um), jnp.asarray(_STAGES)
     )
-    # A defocus is not believed if it explains little of the amplitude, or leaves more, as it can at a sharp step.
+    # A defocus is not believed if it explains little of the amplitude, or leaves far more, as at sharp steps.
     signal, scatter, mottle = sums[-1]
     believed = smoothstep((common_um - start_um) ** 2 * signal / (scatter + 1e-20) / 0.06 - 0.5)
-    retreat_um, kept = (1 - believed) * (common_um - start_um), smoothstep((1.3 - mottle / sums[0, 2]) / 0.3)
+    retreat_um, kept = (1 - believed) * (common_um - start_um), smoothstep((5 - mottle / sums[0, 2]) / 1.5)
     local_um, common_um = (start_um + kept * (each - retreat_um - start_um) for each in (local_um, common_um))
     return Focus(local_um, common_um, jnp.exp(log_lamp))
 

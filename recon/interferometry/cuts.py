@@ -78,7 +78,7 @@ def goldstein(residues: np.ndarray, doubt: np.ndarray) -> np.ndarray:
         if not counted[first]:
             balance(first)
     if lines:
-        drawn = np.setdiff1d(_steps_along(*np.swapaxes(lines, 0, 1), turns.shape), free)
+        drawn = np.setdiff1d(_steps_along(np.array(lines), turns.shape), free)
         _carry(charges, np.concatenate([free, drawn]), turns)
     return turns
 
@@ -99,8 +99,9 @@ def _charges(residues: np.ndarray) -> np.ndarray:
     return np.pad(np.asarray(residues), 1)
 
 
-def _steps_along(starts: np.ndarray, ends: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+def _steps_along(lines: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """The steps that staircases between pairs of squares cross."""
+    starts, ends = lines[:, 0], lines[:, 1]
     spans = abs(ends - starts)
     lengths = spans.sum(axis=1)
     line = np.repeat(np.arange(len(starts)), lengths)

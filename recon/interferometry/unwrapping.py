@@ -26,7 +26,7 @@ def unwrap(wrapped: Value, method: str = "guided") -> Float[Array, "y x"]:
     refuse_unknown([method], METHODS, "unwrapping")
     if wrapped.ndim != 2 or min(wrapped.shape) < 2:
         raise InputError(f"a phase to unwrap is one image, at least 2 pixels a side, not {wrapped.shape}")
-    return _unwrap(wrapped.astype(float).filled(np.nan) if np.ma.isMaskedArray(wrapped) else wrapped, method)
+    return _unwrap(np.ma.filled(wrapped.astype(float), np.nan) if np.ma.isMaskedArray(wrapped) else wrapped, method)
 
 
 @functools.partial(jax.jit, static_argnames="method")

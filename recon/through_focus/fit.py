@@ -34,7 +34,7 @@ LEAST_LOSS_UM = 0.025
 """The amplitude loss allowed to any specimen, as an rms over a square micrometre. More is allowed if it shows."""
 CURVATURE_COST = 28.0
 """In log-likelihood, for each unit of the OPL's Laplacian over a square micrometre. Being linear, it spares rims."""
-SMOOTH_PER_UM = 0.02
+SMOOTH_PER_UM = 0.012
 """Below this Laplacian the cost rises faster, so that smooth cells are left with little noise."""
 
 

@@ -79,7 +79,7 @@ def coarse_height(
 
     kept = jnp.exp(-0.18 * (2 * jnp.pi * grid.radius_per_um * pixel_um) ** 2)
     k_square = cropped(2 * jnp.pi * grid.radius_per_um) ** 2
-    curving, smoothness = k_square * cropped(kept), 0.003 * k_square**2 + 25 * noise**2 * k_square
+    curving, smoothness = k_square * cropped(kept), 0.003 * k_square**2 + 60 * noise**2 * k_square
     measured = jnp.fft.irfft2(cropped(scaled(laplacian, kept)), (rows, columns)) * ratio
     # Light from beyond the border reaches this far in, and spoils the curvature.
     reach = jnp.exp(-k_square * (blur_um / 4 + pixel_um / 2) ** 2 / 2)
@@ -96,8 +96,10 @@ def coarse_height(
     def pin_again(height_um: jax.Array, count: jax.Array) -> tuple[jax.Array, jax.Array]:
         pins = pins_for(height_um, inside, noise, pixel_um, 1.0, least_um, 1.0)
         stiffness = jnp.minimum(FIRST_PINNED_PER_UM * 1.3**count, PINNED_PER_UM) ** 4
-        weights = stiffness * pins.empty * (0.3 + 0.7 * inside) + pulling * pins.pull + noise**2 * WEAKEST
-        weights = jnp.where((count > 0) & (pinning > 0), weights, FIRST_PINNED_PER_UM**4 * (0.3 + 0.7 * inside))
+        weights = jnp.where(
+            (count > 0) & (pinning > 0), stiffness * pins.empty + pulling * pins.pull, FIRST_PINNED_PER_UM**4
+        )
+        weights = weights * (0.3 + 0.7 * inside**4) + noise**2 * WEAKEST
 
         def normal(height_um: jax.Array) -> jax.Array:
             return (

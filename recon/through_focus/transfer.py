@@ -78,7 +78,7 @@ def _inverse(
     # The specimen's strength shows in the coarsest detail alone.
     rows, columns = (int(8 * side * pixel_um / CELL_SCALE_UM) + 2 for side in shape)
     coarse = np.s_[:1, :rows, :columns]
-    to_laplacian = looked_up(filters * (k_square / (gain + 1e-3 * k_square**2 + 1e-20))[None], optics, radius[coarse])
+    to_laplacian = looked_up(filters * (k_square / (gain + 1e-3 * k_square**2 + 1e-12))[None], optics, radius[coarse])
     laplacian = _mixed(to_laplacian, spectra[(slice(None), *coarse)])
     signal = opl_power(laplacian**2, (2 * jnp.pi * radius[coarse]) ** 2)
     noise = pixel_noise(light, jnp.ones(shape, bool)) ** 2 * light[0].size / 4
