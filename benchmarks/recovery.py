@@ -1,7 +1,6 @@
 """How well synthetic specimens are recovered: `python -m benchmarks.recovery [steps thickness fit hard calibration]`.
 
-The last two read real-derived fields and the Mie references from `../shared`. Seeds and fields differ from those
-on which the solvers' constants were set, but for the references.
+The last two read real-derived fields and the Mie references from `../shared`.
 """
 
 import itertools
