@@ -20,7 +20,7 @@ def blocks(page, language):
 
 def test_round_trip_example():
     example = runpy.run_path(str(ROOT / "examples/round_trip.py"))
-    assert example["found_pg"] == pytest.approx(example["true_pg"], rel=0.04)
+    assert example["found_pg"] == pytest.approx(float(example["true_pg"]), rel=0.04)
 
 
 def test_readme_shows_that_example():

@@ -216,7 +216,7 @@ def test_a_later_format_is_refused(tmp_path):
         ("[microscope]", "fidelty = 'fast'\n[microscope]", "did you mean `fidelity`"),
         ("[microscope]", "fidelity = 'best'\n[microscope]", "thick, fast, thin"),
         ("[microscope]", "time_points = 3\n[microscope]", "`time_min`"),
-        ("[microscope]", "reconstruction.method = 'n-step'\n[microscope]", r"\[reconstruction\].*tie"),
+        ('"tie"', '"n-step"', r"\[reconstruction\].*tie"),
         ("pixel_um = 0.5", "pixel_um = { uniform = [0.4, 0.5] }", "cannot vary"),
         ("na = 0.3", "na = { uniform = [0.3, 1.2] }", r"\[microscope\].*immersion_index"),
         ("[8, 9]", "[8, 900]", r"\[\[cells\]\] number 2.*`diameter_um` = 900"),

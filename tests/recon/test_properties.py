@@ -19,10 +19,10 @@ BOUNDS = {  # Rms error in nm, and relative error of dry mass.
     "refocus": ("phase-shifting", 1.5, 0.02),
     "fit-steps": ("phase-shifting", 1.5, 0.06),
     "n-step": ("phase-shifting", 1.5, 0.06),
-    "fit": ("through-focus", 3, 0.03),
-    "transfer": ("through-focus", 8, 0.08),
-    "tie-dct": ("through-focus", 8, 0.08),
-    "tie": ("through-focus", 8, 0.08),
+    "fit": ("through-focus", 1.5, 0.05),  # It trims the edges of the faintest cells.
+    "transfer": ("through-focus", 4, 0.05),
+    "tie-dct": ("through-focus", 4, 0.05),
+    "tie": ("through-focus", 4, 0.05),
 }
 few = settings(max_examples=6)
 
