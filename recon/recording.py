@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from qpmsim import InputError, Microscope, PhaseShifting, ThroughFocus
+from qpmsim import Camera, InputError, Microscope, PhaseShifting, ThroughFocus
 from qpmsim.settings import Value
 from qpmsim.specimens import MAX_SIDE_PX
 from qpmsim.tracing import is_traced
@@ -41,8 +41,8 @@ def as_light(frames: Value, scope: Microscope, name: str = "frames", count: int 
         key = "steps_deg" if isinstance(scope, PhaseShifting) else "defocus_um"
         listed = f"`{key}` lists {scope.frame_count}" if scope.frame_count else f"there are {count} frames"
         raise InputError(f"the number of {name} is {len(frames)}, but {listed}")
-    if not is_traced(frames):
-        _refuse_saturated(np.asarray(frames), name)
+    if not is_traced(frames, scope.camera):
+        _refuse_saturated(np.asarray(frames), scope.camera, name)
     return _without_offset(jnp.asarray(frames), 0.0 if scope.camera is None else scope.camera.offset_counts)
 
 
@@ -53,7 +53,7 @@ def _without_offset(frames: jax.Array, offset: Value) -> jax.Array:
     return frames - jnp.where(jnp.nanmean(frames[:, ::4, ::4]) > offset, offset, 0)
 
 
-def _refuse_saturated(frames: np.ndarray, name: str) -> None:
+def _refuse_saturated(frames: np.ndarray, camera: Camera | None, name: str) -> None:
     """Saturated pixels pile up at the highest value. In frames without noise others pile up too, and that is fine."""
     stride = max(1, int((frames.size / 50_000) ** 0.5))
     sample = frames[:, ::stride, ::stride]
@@ -62,7 +62,8 @@ def _refuse_saturated(frames: np.ndarray, name: str) -> None:
         return
     full_scale = values[-1] >= 255 and np.log2(float(values[-1]) + 1) % 1 == 0
     stands_out = len(counts) > 10 and counts[-1] > 5 * counts[:-1].max() and counts[-2] < 5 * np.sort(counts)[-5]
-    if (share := (sample == values[-1]).mean(axis=(1, 2)).max()) > MOST_SATURATED and (
-        full_scale or (stands_out and values[-1] > 10)
-    ):
-        raise InputError(f"the {name} are saturated: {share:.0%} of one is at {values[-1]:g}; lower the exposure")
+    top = values[-1] if full_scale or (stands_out and values[-1] > 10) else np.inf
+    if camera is not None and camera.full_well_e is not None:  # Read noise smears a full well's pile.
+        top = min(top, camera.saturation_counts - 2 * camera.read_noise_e / camera.gain_e_per_count)
+    if (share := (sample >= top).mean(axis=(1, 2)).max()) > MOST_SATURATED:
+        raise InputError(f"the {name} are saturated: {share:.0%} of one is at {top:g}; lower the exposure")

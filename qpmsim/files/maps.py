@@ -77,4 +77,4 @@ def load_mask(path: str | Path, shape: tuple[int, ...]) -> np.ndarray:
         raise InputError(f"{path}: a mask holds whole cell numbers, with 0 for the background")
     if len(np.unique(values[values > 0])) == 1 and not image.record:
         return scipy.ndimage.label(values)[0]  # pyright: ignore[reportIndexIssue]
-    return np.unique(np.append(values, 0), return_inverse=True)[1][:-1].reshape(shape)
+    return np.unique(np.pad(values.ravel(), (0, 1)), return_inverse=True)[1][:-1].reshape(shape)

@@ -137,7 +137,7 @@ def _carry(charges: np.ndarray, steps: np.ndarray, turns: np.ndarray) -> None:
     parent = np.where(parent < 0, root, parent)
 
     # What a square passes to its parent is the charge of all below it, summed by doubling the reach.
-    below = np.append(charges.ravel()[squares], 0).astype(float)
+    below = np.pad(charges.ravel()[squares], (0, 1)).astype(float)
     ancestor, top = parent, np.where(parent == root, np.arange(root + 1), parent)
     while (ancestor != root).any():
         below, ancestor, top = below + np.bincount(ancestor, below, root + 1), ancestor[ancestor], top[top]

@@ -64,6 +64,12 @@ NOISE = counted(np.ones((4, *FIELD)), 1000)
         (np.minimum(counted(FRINGES, 3000), 4095), phase_shifting(), {}, "saturated"),
         (np.minimum(counted(DEFOCUSED, 3000), 3010), through_focus(), {}, "saturated"),
         (DEFOCUSED, through_focus(coherence=1), {}, "close the condenser"),
+        (
+            np.minimum(counted(FRINGES, 3000), 5000) + NOISE - 1000,
+            phase_shifting(camera={"photons": 3000, "full_well_e": 5000, "read_noise_e": 32}),
+            {},
+            "saturated",
+        ),
         (0 * NOISE[:2], through_focus(), {}, "no light"),
         (counted(DEFOCUSED, 3000)[[0, 0]], through_focus(), {}, "frames are equal"),
         (counted(DEFOCUSED[[0, 0]], 3000), through_focus(), {}, "frames are equal"),
