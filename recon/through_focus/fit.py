@@ -137,7 +137,7 @@ def _solve(data: _Data, optics: Optics, grid: Grid, blur_um: float) -> tuple[Fit
     state, history = jax.lax.scan(improve, state, length=ROUNDS)
     weights, empty = jax.tree.map(lambda rounds: rounds[-1], history)
     # Far from any cell, what the pins have left is noise.
-    kept = 1 - jnp.clip(blurred(empty, (1.5 / grid.pixel_um) ** 2), 0, 1) ** 4
+    kept = 1 - _far_from_cells(empty, grid)
     found = Fit(
         kept * grid.image(state.spectra[0]), linear_um, state.focus_um, state.shifts_um, state.residual / data.noise
     )
@@ -163,7 +163,7 @@ def _start(data: _Data, optics: Optics, grid: Grid, blur_um: float) -> tuple[_St
     )
     flat_um, first_um = grid.image(jnp.stack([flat, first]))
     empty = jnp.abs(data.sign) * pins_for(flat_um, data.seen, noise, grid.pixel_um, 1.0, 2 * least_um, 1.0).empty
-    surely_empty = jnp.clip(blurred(empty, (1.5 / grid.pixel_um) ** 2), 0, 1) ** 4
+    surely_empty = _far_from_cells(empty, grid)
 
     detail = scaled(matched, (1 - kept) ** 2 / (gain + k_square * (100 * data.noise * grid.pixel_um) ** 2 + 1e-9))
     unexplained = contrast - scaled(matched[None], transfer.opl / (gain + 1e-9)[None])
@@ -174,6 +174,10 @@ def _start(data: _Data, optics: Optics, grid: Grid, blur_um: float) -> tuple[_St
         spectra, jnp.zeros(()), jnp.zeros((len(data.light), 2)), 0 * data.light, _loss_power(loss, data, grid), residual
     )
     return state, sign * first_um, surely_empty
+
+
+def _far_from_cells(empty: jax.Array, grid: Grid) -> jax.Array:
+    return jnp.clip(blurred(empty, (1.5 / grid.pixel_um) ** 2), 0, 1) ** 4
 
 
 def _leverage(optics: Optics) -> jax.Array:

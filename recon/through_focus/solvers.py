@@ -69,9 +69,7 @@ def nonlinear_fit(recording: Recording, scope: ThroughFocus) -> Solution:
     found["shifts_um"] += fit.shifts_um
     # The fit has levelled a specimen of known sign itself, and better than a polynomial can.
     if recording.background not in (None, "none") or not recording.sign:
-        opl_um = levelled(
-            opl_um, scope.pixel_um, "constant" if recording.background == "none" else recording.background
-        )
+        opl_um = _less_background(opl_um, recording, scope)
     return opl_um, found | {"polarity": polarity(linear_um, scope.pixel_um)}
 
 
@@ -98,7 +96,11 @@ def _prepared(recording: Recording, scope: ThroughFocus) -> tuple[Planes, Diagno
     return planes, found, scope.replace(defocus_um=scope.defocus_um[np.array(recording.used)], flipping=None)
 
 
+def _less_background(opl_um: jax.Array, recording: Recording, scope: ThroughFocus) -> jax.Array:
+    """Defocus leaves the zero open, so at least a constant is subtracted."""
+    return levelled(opl_um, scope.pixel_um, "constant" if recording.background == "none" else recording.background)
+
+
 def _levelled(opl_um: jax.Array, found: Diagnostics, recording: Recording, scope: ThroughFocus) -> Solution:
-    # Defocus leaves the zero open.
-    opl_um = levelled(opl_um, scope.pixel_um, "constant" if recording.background == "none" else recording.background)
+    opl_um = _less_background(opl_um, recording, scope)
     return opl_um, found | {"polarity": polarity(opl_um, scope.pixel_um)}
