@@ -58,17 +58,17 @@ def cut_out(measured: OplMap, mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     mask = mask[held] & (held[0] == rows[:, None]) & (held[1] == columns)
     inside, outside = (np.asarray(scipy.ndimage.distance_transform_edt(part)) for part in (mask, ~mask))
     inside_um = np.where(mask, inside - 0.5, 0.5 - outside) * pixel_um
-    return opl_um[held] * _fading(-inside_um / SKIRT_UM), inside_um
+    return opl_um[held] * fading(-inside_um / SKIRT_UM), inside_um
 
 
-def _fading(share: np.ndarray) -> np.ndarray:
+def fading(share: np.ndarray) -> np.ndarray:
     return np.cos(np.pi / 2 * share.clip(0, 1)) ** 2
 
 
 def _bumps(opl_um: np.ndarray, inside_um: np.ndarray, pixel_um: float) -> np.ndarray:
     """The fine detail away from the rim, with no net mass."""
     detail_um = fine_detail(opl_um, BUMP_SCALE_UM / pixel_um)
-    interior = _fading(1.25 - inside_um / (1.5 * BUMP_SCALE_UM)) + 1e-12
+    interior = fading(1.25 - inside_um / (1.5 * BUMP_SCALE_UM)) + 1e-12
     return interior * (detail_um - np.average(detail_um, weights=interior))
 
 
@@ -111,7 +111,7 @@ def _deblurred(
         field = np.asarray(scope.field(as_cell(opl_um))[0])
         return np.imag(np.exp(1j * radians_per_um * target_um) * field.conj()).clip(-0.3, 0.3) / radians_per_um
 
-    support = _fading(-inside_um / SKIRT_UM - 0.5)
+    support = fading(-inside_um / SKIRT_UM - 0.5)
     opl_um, lacking_um, step = target_um, shortfall(target_um), 1.0
     for _ in range(ROUNDS):
         if np.sqrt(np.mean(lacking_um[inside_um > 0] ** 2)) < 0.8 * noise_um:

@@ -73,22 +73,24 @@ def fit_population(manifest: str | Path, *, blur_um: float | None = None, **opti
     `options` are those of `measure_manifest`.
     """
     features, pixel_um = measure_manifest(manifest, **options)
-    rng = np.random.default_rng(0)
-    chosen = [features[index] for index in rng.permutation(len(features))[:MAX_CELLS]]
-    twins = [_twin(cell, pixel_um, blur_um, seed) for seed, cell in enumerate(chosen)]
-    columns = {name: np.array([twin[name] for twin in twins]) for name in twins[0]}
+    chosen = [features[index] for index in np.random.default_rng(0).permutation(len(features))[:MAX_CELLS]]
+    twins = [twin(cell, pixel_um, blur_um, seed) for seed, cell in enumerate(chosen)]
+    return population_of(twins, options.get("label") or "")
+
+
+def population_of(twins: Sequence[dict[str, float]], label: str) -> Population:
+    """The population that the settings of two or more phantoms are a sample of."""
+    columns = {name: np.array([each[name] for each in twins]) for name in twins[0]}
 
     scores = scipy.special.ndtri((scipy.stats.rankdata(list(columns.values()), axis=1) - 0.5) / len(twins))
     covariance = np.cov(scores) + 0.01 * np.eye(len(scores))  # A setting can be the same in every cell.
     matrix = covariance / np.sqrt(np.outer(np.diag(covariance), np.diag(covariance)))
     # The outermost percent is left out: it is mostly merged or broken masks, and would set every plan's size.
     levels = np.linspace(0.005, 0.995, QUANTILES)
-    table: dict[str, Any] = {"kind": "cell", "label": options.get("label") or "", **ASSUMED}
+    table: dict[str, Any] = {"kind": "cell", "label": label, **ASSUMED}
     table |= {name: {"quantiles": np.quantile(values, levels).round(5).tolist()} for name, values in columns.items()}
     table |= {"rotation_deg": {"uniform": [0, 360]}, "nucleus_offset": {"uniform": [0, 1]}}
-    return Population(
-        table | {"correlation": {"of": list(columns), "matrix": matrix.round(4).tolist()}}, table["label"]
-    )
+    return Population(table | {"correlation": {"of": list(columns), "matrix": matrix.round(4).tolist()}}, label)
 
 
 def as_measured(cell: Cell, pixel_um: float, blur_um: float | None = None) -> Features:
@@ -105,7 +107,7 @@ def _blurred_truth(cell: Cell, pixel_um: float, sigma_px: float) -> tuple[jax.Ar
     return blurred(truth.opl_um, sigma_px**2), truth.masks["cell"]
 
 
-def _twin(wanted: Features, pixel_um: float, blur_um: float | None, seed: int) -> dict[str, float]:
+def twin(wanted: Features, pixel_um: float, blur_um: float | None, seed: int) -> dict[str, float]:
     """Aim a first guess at the features, then correct the aim by each ratio of wanted to found."""
     goal = _scales(wanted)
     aim = goal.copy()

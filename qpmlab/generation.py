@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from qpmlab.contact_sheet import SHEET, draw_contact_sheet
-from qpmlab.progress import progress
 from qpmlab.recipe import Recipe, load_recipe
-from qpmlab.resumable import resumable_folder
+from qpmlab.resumable import check_folder, resumable_folder
 from qpmlab.samples import SEED, Sampler
 from qpmsim import Dataset, InputError
 from qpmsim.batching import least_batch
 from qpmsim.files.datasets import CHUNK, IMAGES, MANIFEST, RECORD, WRITERS, write_record
 from qpmsim.files.images import VERSION
+from qpmsim.progress import progress
 from qpmsim.settings import Number, Text
 
 MAX_COUNT = 10**8
@@ -79,16 +79,9 @@ def generate(
 
 
 def _check_output(output: Path, overwrite: bool) -> None:
-    """Only a dataset is ever replaced, and only if nothing else has been put in it."""
-    if not output.exists() or (output.is_dir() and not any(output.iterdir())):
-        return
-    if not (output / RECORD).is_file():
-        raise InputError(f"{output}: already exists and is not a dataset; choose a new or empty folder")
-    if not overwrite:
-        raise InputError(f"{output}: already exists; pass --overwrite to replace it")
-    ours = {RECORD, MANIFEST, SHEET, "zarr.json", "mask", "part", "y", "x", *IMAGES, *Dataset(output).record["columns"]}
-    if others := sorted(path.name for path in output.iterdir() if path.name not in ours | {".DS_Store"}):
-        raise InputError(f"{output}: holds {others[0]}, which is not part of the dataset; move it first")
+    ours = [MANIFEST, SHEET, "zarr.json", "mask", "part", "y", "x", *IMAGES]
+    columns = Dataset(output).record["columns"] if (output / RECORD).is_file() else []
+    check_folder(output, overwrite, RECORD, [*ours, *columns])
 
 
 def _fidelity_error(sampler: Sampler, seed: int) -> dict[str, float] | None:

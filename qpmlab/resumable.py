@@ -4,7 +4,7 @@ import contextlib
 import json
 import os
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -45,6 +45,18 @@ class Work:
     def rows(self) -> Iterator[dict[str, Any]]:
         with self._notes.open(encoding="utf-8") as notes:
             yield from map(json.loads, notes)
+
+
+def check_folder(output: Path, overwrite: bool, record: str, parts: Iterable[str]) -> None:
+    """Only a dataset with this `record` is ever replaced, and only if it holds nothing but its `parts`."""
+    if not output.exists() or (output.is_dir() and not any(output.iterdir())):
+        return
+    if not (output / record).is_file():
+        raise InputError(f"{output}: already exists and is not a dataset of this kind; choose a new or empty folder")
+    if not overwrite:
+        raise InputError(f"{output}: already exists; pass --overwrite to replace it")
+    if others := sorted({path.name for path in output.iterdir()} - {record, ".DS_Store", *parts}):
+        raise InputError(f"{output}: holds {others[0]}, which is not part of the dataset; move it first")
 
 
 @contextlib.contextmanager

@@ -65,10 +65,23 @@ def batched(function: Callable[..., Any], size: int = 1) -> Callable[..., Any]:
         count = len(jax.tree.leaves(arguments)[0])
 
         def of_piece(start: int) -> Any:
-            taken = np.minimum(np.arange(start, start + size), count - 1)
-            results = compiled(jax.tree.map(lambda leaf: leaf[taken], arguments))
-            return jax.tree.map(lambda leaf: np.asarray(leaf)[: count - start], results)
+            taken = (
+                slice(start, start + size)
+                if start + size <= count
+                else np.arange(start, start + size).clip(0, count - 1)
+            )
+            return compiled(jax.tree.map(lambda leaf: leaf[taken], arguments))
 
-        return jax.tree.map(lambda *pieces: np.concatenate(pieces), *pool.map(of_piece, range(0, count, size)))
+        def store(start: int) -> None:
+            for whole, piece in zip(jax.tree.leaves(results), jax.tree.leaves(of_piece(start)), strict=True):
+                whole[start : start + size] = np.asarray(piece)[: count - start]
+
+        # Filled in place by the workers, since joining the pieces afterwards would take one core and twice the memory.
+        shapes = jax.eval_shape(
+            compiled, jax.tree.map(lambda leaf: jax.ShapeDtypeStruct((size, *leaf.shape[1:]), leaf.dtype), arguments)
+        )
+        results = jax.tree.map(lambda piece: np.empty((count, *piece.shape[1:]), piece.dtype), shapes)
+        list(pool.map(store, range(0, count, size)))
+        return results
 
     return run

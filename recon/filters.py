@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from qpmsim.settings import Value
 
@@ -31,6 +32,23 @@ def neighbourhood_mean(image: jax.Array) -> jax.Array:
 
 def to_pixels(blocks: jax.Array, shape: tuple[int, ...], size: int = BLOCK) -> jax.Array:
     return blocks.repeat(size, axis=0).repeat(size, axis=1)[: shape[0], : shape[1]]
+
+
+def unbinned(blocks: jax.Array, shape: tuple[int, ...], size: int) -> jax.Array:
+    """As `to_pixels`, but smooth."""
+    for axis in (0, 1) if size > 1 else ():
+        blocks = _interpolated(blocks, size, axis)
+    return blocks[: shape[0], : shape[1]]
+
+
+def _interpolated(image: jax.Array, factor: int, axis: int) -> jax.Array:
+    """Cubic, between the middles of the bins."""
+    position = (np.arange(image.shape[axis] * factor) + 0.5) / factor - 0.5
+    nodes = np.floor(position).astype(int) + np.arange(-1, 3)[:, None]
+    distance = abs(position - nodes)
+    weights = np.where(distance < 1, 1 + distance**2 * (1.5 * distance - 2.5), (1 - distance) * (distance - 2) ** 2 / 2)
+    taps = (jnp.take(image, np.maximum(node, 0), axis, mode="clip") for node in nodes)
+    return jnp.asarray(sum(tap * np.expand_dims(weight, 1 - axis) for tap, weight in zip(taps, weights, strict=True)))
 
 
 def pooled(images: jax.Array, sigma_px: float) -> jax.Array:

@@ -23,7 +23,9 @@ from recon.through_focus import solvers as through_focus
 from recon.through_focus.planes import completed, separated
 from recon.through_focus.tie import focus_weights
 
-METHODS: dict[str, dict[str, Callable[[Recording, Any], Solution]]] = {
+Solver = Callable[[Recording, Any], Solution]
+
+METHODS: dict[str, dict[str, Solver]] = {
     PhaseShifting.kind: {
         "refocus": interferometry.refocused,
         "fit-steps": interferometry.fitted_steps,
@@ -44,7 +46,7 @@ def reconstruct(
     frames: Value,
     scope: Microscope,
     *,
-    method: str | None = None,
+    method: str | Solver | None = None,
     background: str | None = None,
     empty: Value = None,
     planes: tuple[int, ...] | None = None,
@@ -53,12 +55,17 @@ def reconstruct(
 ) -> Reconstruction:
     """Recover the OPL from `(frame, y, x)` frames, ideal or in counts. `docs/reconstruction.md` has the options.
 
+    `method` is a name, or a solver such as `learn.TrainedSolver`.
     `empty` is a recording with no specimen; through focus, one frame of it is enough.
     `planes` chooses through-focus frames by index. `sign` is that of the specimen's OPL.
     """
     solvers = METHODS[scope.kind]
-    method = method or next(iter(solvers))
-    refuse_unknown([method], solvers, f"{scope.kind} method")
+    if callable(method):
+        solve, method = method, getattr(method, "__name__", "own")
+    else:
+        method = method or next(iter(solvers))
+        refuse_unknown([method], solvers, f"{scope.kind} method")
+        solve = solvers[method]
     refuse_unknown([background] if background else [], [*MODELS, "none"], "background")
     refuse_unknown([unwrapping], unwrappers.METHODS, "unwrapping")
     refuse_unknown([sign], SIGNS, "sign")
@@ -76,7 +83,7 @@ def reconstruct(
     else:
         raise InputError("`planes` is for through-focus microscopes")
 
-    opl_um, found = solvers[method](Recording(frames, empty, used, background, unwrapping, SIGNS[sign]), scope)
+    opl_um, found = solve(Recording(frames, empty, used, background, unwrapping, SIGNS[sign]), scope)
     if not is_traced(found["polarity"]) and SIGNS[sign] * float(found["polarity"]) < -1:
         key = "steps_deg" if isinstance(scope, PhaseShifting) else "defocus_um"
         seen, other = ("pits", "negative") if sign == "positive" else ("bumps", "positive")

@@ -1,8 +1,25 @@
 """The commands' work, from file to file. Each job returns text that says what it wrote."""
 
+from qpmlab.jobs.augmentation import augment_files
 from qpmlab.jobs.calibration import calibrate_files
 from qpmlab.jobs.cells import tabulate_cells
+from qpmlab.jobs.evaluation import evaluate_files, study_files
+from qpmlab.jobs.prediction import predict_files
 from qpmlab.jobs.reconstruction import reconstruct_files
 from qpmlab.jobs.simulation import fit_manifest, simulate_file
+from qpmlab.jobs.training import pretrain_file, train_files, train_solver_file
 
-__all__ = ["calibrate_files", "fit_manifest", "reconstruct_files", "simulate_file", "tabulate_cells"]
+__all__ = [
+    "augment_files",
+    "calibrate_files",
+    "evaluate_files",
+    "fit_manifest",
+    "predict_files",
+    "pretrain_file",
+    "reconstruct_files",
+    "simulate_file",
+    "study_files",
+    "tabulate_cells",
+    "train_files",
+    "train_solver_file",
+]

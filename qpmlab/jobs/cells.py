@@ -10,13 +10,13 @@ import numpy as np
 
 import recon
 from qpmlab.jobs.outputs import check_output_type, radians_note
-from qpmlab.progress import progress
 from qpmsim import InputError
 from qpmsim.batching import mapped_ahead
 from qpmsim.files.images import TIFF_SUFFIXES, write_image
 from qpmsim.files.manifest import write_manifest
 from qpmsim.files.maps import open_maps
 from qpmsim.files.output import spool_beside, whole_file
+from qpmsim.progress import progress
 from recon.cells.overlay import overlay
 
 

@@ -8,15 +8,17 @@ from typing import Any
 
 import numpy as np
 
+import learn
 import qpmsim
 import recon
 from qpmlab.jobs.outputs import check_output_type, describe
-from qpmlab.progress import progress
 from qpmsim.batching import mapped_ahead
 from qpmsim.errors import within
 from qpmsim.files.frames import agreed_pixel_um, frame_files, open_frames, read_frames, recordings
 from qpmsim.files.images import TIFF_SUFFIXES, write_image
 from qpmsim.files.output import spool_beside
+from qpmsim.progress import progress
+from recon.pipeline import METHODS
 
 _MAPS = ("local_focus_um", "height_um")
 
@@ -35,7 +37,8 @@ def reconstruct_files(
     """`solving` holds the other options of `recon.reconstruct`."""
     paths, output = frame_files(frames), Path(output)
     empty_paths = frame_files([empty]) if empty else []
-    check_output_type(output, TIFF_SUFFIXES, overwrite, [*paths, *empty_paths, scope])
+    check_output_type(output, TIFF_SUFFIXES, overwrite, [*paths, *empty_paths, scope, solving.get("method") or ""])
+    method = _method(solving.get("method"))
     microscope = qpmsim.load_microscope(scope)
     empty_frames = read_frames(empty_paths).values if empty else None
     with open_frames(paths) as stack, spool_beside(output) as maps:
@@ -45,7 +48,7 @@ def reconstruct_files(
 
         def solved(item: tuple[int, np.ndarray]) -> recon.Reconstruction:
             with within(f"time point {item[0]}") if timed else contextlib.nullcontext():
-                return recon.reconstruct(item[1], microscope, empty=empty_frames, **solving)
+                return recon.reconstruct(item[1], microscope, empty=empty_frames, **solving | {"method": method})
 
         items, found = enumerate(map(stack.read, numbers)), []
         first = solved(next(items))  # Alone, so that it is compiled once.
@@ -67,6 +70,8 @@ def reconstruct_files(
             files=[path.name for path in paths],
             empty=[path.name for path in empty_paths],
             **{"background": None} | solving | {"method": first.method},
+            **({"trained_by": Path(solving["method"]).name} if callable(method) else {}),
+            **({"origin": "synthetic"} if "specimen" in stack.record else {}),
             frames_used=first.frames_used,
             diagnostics=found if timed else found[0],
         )
@@ -76,6 +81,17 @@ def reconstruct_files(
         f"by {first.method} from frames {', '.join(map(str, first.frames_used))}{reordered}"
     )
     return "\n".join([summary, *_findings(found[0], microscope, solving.get("sign", "positive"))])
+
+
+def _method(name: str | Path | None) -> Any:
+    """A built-in one's name, or else the trained reconstruction in that file."""
+    if (
+        name is None
+        or any(name in methods for methods in METHODS.values())
+        or not (Path(name).suffix or Path(name).exists())
+    ):
+        return name
+    return learn.load_solver(name)
 
 
 def _findings(found: dict[str, Any], scope: qpmsim.Microscope, sign: str) -> list[str]:

@@ -155,6 +155,12 @@ class Dataset:
             images[name] = np.array(values, bool if name == "masks" else None, ndmin=len(axes))
         return images | row
 
+    def read(self, name: str, rows: slice) -> np.ndarray:
+        """One kind of image for a run of cells."""
+        if self.record["format"] == "zarr":
+            return self._group[name][rows]
+        return np.stack([self[index][name] for index in range(len(self))[rows]])
+
     def __reduce__(self) -> tuple[type, tuple[Path]]:
         return Dataset, (self.folder,)
 

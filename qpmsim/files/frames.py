@@ -19,18 +19,23 @@ def frame_files(sources: Sequence[str | Path]) -> list[Path]:
     """The files in the order of their frames: as given, or by number where nobody chose the order."""
     paths = [Path(source) for source in sources]
     if len(paths) == 1 and paths[0].is_dir():
-        found = [path for path in paths[0].iterdir() if path.suffix.lower() in SUFFIXES and path.name[0] != "."]
-        if not found:
+        if not (found := images_in(paths[0])):
             raise InputError(f"{paths[0]}: holds no images ({', '.join(SUFFIXES)})")
         if len({tuple(_numbered(path)[::2]) for path in found}) > 1:
             raise InputError(f"{paths[0]}: its images' names differ in more than a number; list the frames in order")
-        return sorted(found, key=_numbered)
+        return found
     # A shell expands frame*.png to 1, 10, 11, 2, ...; a whole run of numbers in that order is never meant.
     by_number = sorted(paths, key=_numbered)
     numbers = [int(number) for path in by_number for number in re.findall(r"\d+", path.stem)[-1:]]
     is_run = len(paths) > 2 and len(numbers) == len(paths) and set(np.diff(numbers)) == {1}
     as_text = [sorted(paths, key=str), sorted(paths, key=lambda path: re.sub(r"[\W_]", "", str(path)))]
     return by_number if is_run and paths in as_text else paths
+
+
+def images_in(folder: Path, suffixes: Sequence[str] = SUFFIXES) -> list[Path]:
+    """In the order of their numbers, without the hidden files that systems leave."""
+    found = (path for path in sorted(folder.iterdir()) if path.suffix.lower() in suffixes and path.name[0] != ".")
+    return sorted(found, key=_numbered)
 
 
 def _numbered(path: Path) -> list[str | int]:

@@ -18,10 +18,14 @@ class Entry(NamedTuple):
     label: str
     group: str
     mask: Path | None
+    intensity: Path | None
 
 
-def read_manifest(path: str | Path) -> list[Entry]:
-    """The rows, with every file checked to exist. Labels stay text; a row without a group is its own."""
+def read_manifest(path: str | Path, intensity: bool = False) -> list[Entry]:
+    """The rows, with every file checked to exist. Labels stay text; a row without a group is its own.
+
+    The column `intensity` is read only if it is asked for.
+    """
     path = Path(path)
     with within(path):
         entries = []
@@ -32,7 +36,8 @@ def read_manifest(path: str | Path) -> list[Entry]:
                 image, mask = (_file(path.parent, row.get(column, "")) for column in ("path", "mask"))
                 assert image is not None
                 label, group = (row.get(column, "").replace("\N{NO-BREAK SPACE}", " ") for column in ("label", "group"))
-                entries.append(Entry(image, label, group or row["path"], mask))
+                bright_field = _file(path.parent, row.get("intensity", "")) if intensity else None
+                entries.append(Entry(image, label, group or row["path"], mask, bright_field))
         if not entries:
             raise InputError("lists no images")
         return entries
@@ -68,7 +73,7 @@ def read_rows(path: Path) -> list[tuple[int, dict[str, str]]]:
 
 
 def _under(header: list[str], rows: list[tuple[int, list[str]]]) -> list[tuple[int, dict[str, str]]]:
-    for column in Entry._fields:
+    for column in ("path", "label", "group", "mask"):
         if header.count(column) > 1:
             raise InputError(f"the column `{column}` appears twice")
     for line, row in rows:

@@ -25,10 +25,16 @@ def open_maps(
     passes: int = 1,
     pixel_um: float | None = None,
     default_pixel_um: float | None = None,
+    mixed: bool = False,
 ) -> Iterator[Stack]:
-    """A map or a series of them, as OPL in micrometres and with a pixel size. `load_map` explains the options."""
+    """A map or a series of them, as OPL in micrometres and with a pixel size. `load_map` explains the options.
+
+    Where the options are for a `mixed` lot of files, one that qpmsim wrote keeps the unit and size that it records.
+    """
     with open_image(Path(path)) as stack:
         stored = stack.record.get("unit")
+        if mixed and "qpmsim" in stack.record:
+            unit = pixel_um = None
         pixel_um = next((size for size in (pixel_um, stack.pixel_um, default_pixel_um) if size is not None), None)
         wavelength_um = stack.record.get("wavelength_um") if wavelength_um is None else wavelength_um
         with within(path):
@@ -64,10 +70,11 @@ def load_map(path: str | Path, *, frame: int | None = None, **reading: Any) -> O
         return OplMap(opl_um, maps.pixel_um)
 
 
-def load_mask(path: str | Path, shape: tuple[int, ...]) -> np.ndarray:
+def load_mask(path: str | Path, shape: tuple[int, ...], renumbered: bool = True) -> np.ndarray:
     """An image of cell numbers, with 0 for the background.
 
     In a two-valued mask that qpmsim did not write, each separate patch is a cell.
+    Unless it is `renumbered` from 1, it keeps its own numbers where they are below a million.
     """
     image = read_image(Path(path))
     values = image.values
@@ -77,4 +84,6 @@ def load_mask(path: str | Path, shape: tuple[int, ...]) -> np.ndarray:
         raise InputError(f"{path}: a mask holds whole cell numbers, with 0 for the background")
     if len(np.unique(values[values > 0])) == 1 and not image.record:
         return scipy.ndimage.label(values)[0]  # pyright: ignore[reportIndexIssue]
+    if not renumbered and values.max() < 1e6:
+        return values.astype(np.int32)
     return np.unique(np.pad(values.ravel(), (0, 1)), return_inverse=True)[1][:-1].reshape(shape)

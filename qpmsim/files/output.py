@@ -18,7 +18,7 @@ def check_output(path: Path, overwrite: bool, inputs: Iterable[str | Path] = ())
         return
     if path.is_dir():
         raise InputError(f"{path}: is a folder; name a file in it")
-    if any(Path(source).exists() and path.samefile(source) for source in inputs):
+    if any(source and Path(source).exists() and path.samefile(source) for source in inputs):
         raise InputError(f"{path}: is also an input; choose another output")
     if not overwrite:
         raise InputError(f"{path}: already exists; pass --overwrite to replace it")

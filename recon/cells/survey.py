@@ -26,13 +26,28 @@ def find_cells(
     """A map whose background is not at zero is levelled first, since its cells' masses would be wrong."""
     opl_um = np.asarray(opl_um, np.float32)
     labels = label_cells(opl_um, pixel_um, method, least_area_um2)
+    around = labels
+    if method != "watershed" and _may_slope(opl_um, labels):
+        around = label_cells(opl_um, pixel_um)
+    level_um = levelled_around(opl_um, around)
+    if levelled := level_um is not opl_um:
+        labels = label_cells(level_um, pixel_um, method, least_area_um2)
+    return Cells(labels, measure_cells(level_um, labels, pixel_um), level_um, levelled)
+
+
+def levelled_around(opl_um: np.ndarray, labels: Labels) -> np.ndarray:
+    """The map less a paraboloid through what lies between its cells, or the map itself if that is at zero."""
+    if not _may_slope(opl_um, labels):
+        return opl_um
+    # Crops come in every size, and each would be compiled for.
+    margins = [(0, -side % 2 ** (side.bit_length() - (1 if side < 512 else 4))) for side in opl_um.shape]
+    padded_um = np.pad(opl_um, margins, constant_values=np.nan)
+    background_um = np.asarray(background_around(padded_um, np.pad(labels > 0, margins)))
+    background_um = background_um[: opl_um.shape[0], : opl_um.shape[1]]
+    return opl_um - background_um if np.nanmean(background_um**2) > LEVEL_WITHIN_UM**2 else opl_um
+
+
+def _may_slope(opl_um: np.ndarray, labels: Labels) -> bool:
     clear_um = opl_um[::3, ::3][labels[::3, ::3] == 0]
     clear_um = clear_um[np.isfinite(clear_um)]
-    levelled = False
-    if len(clear_um) > 100 and np.abs(np.quantile(clear_um, [0.25, 0.75])).max() > LEVEL_WITHIN_UM:
-        around = labels if method == "watershed" else label_cells(opl_um, pixel_um)
-        background_um = np.asarray(background_around(opl_um, around > 0))
-        if levelled := bool(np.nanmean(background_um**2) > LEVEL_WITHIN_UM**2):
-            opl_um = opl_um - background_um
-            labels = label_cells(opl_um, pixel_um, method, least_area_um2)
-    return Cells(labels, measure_cells(opl_um, labels, pixel_um), opl_um, levelled)
+    return len(clear_um) > 100 and np.abs(np.quantile(clear_um, [0.25, 0.75])).max() > LEVEL_WITHIN_UM

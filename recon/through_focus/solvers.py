@@ -50,26 +50,26 @@ def _textbook(frames: jax.Array, scope: ThroughFocus, empty: jax.Array | None, p
 
 
 def cosine_tie(recording: Recording, scope: ThroughFocus) -> Solution:
-    planes, found, scope = _prepared(recording, scope)
+    planes, found, scope = ready(recording, scope)
     opl_um = many_plane_tie(planes, scope.planes_um, scope.pixel_um, scope.immersion_index)
     return _levelled(jnp.where(planes.lit, opl_um, jnp.nan), found, recording, scope)
 
 
 def transfer(recording: Recording, scope: ThroughFocus) -> Solution:
-    planes, found, scope = _prepared(recording, scope)
+    planes, found, scope = ready(recording, scope)
     opl_um = invert_transfer(jnp.where(planes.trusted[None], planes.light, 1), scope)
     return _levelled(jnp.where(planes.lit, opl_um, jnp.nan), found, recording, scope)
 
 
 def nonlinear_fit(recording: Recording, scope: ThroughFocus) -> Solution:
-    planes, found, scope = _prepared(recording, scope)
+    planes, found, scope = ready(recording, scope)
     fit = fit_field(planes, scope.optics, recording.sign, scope.pixel_um, scope.plan)
     opl_um, linear_um = (jnp.where(planes.lit, each, jnp.nan) for each in (fit.opl_um, fit.linear_um))
     found |= {"focus_um": scope.focus_um + fit.focus_um, "misfit": fit.misfit}
     found["shifts_um"] += fit.shifts_um
     # The fit has levelled a specimen of known sign itself, and better than a polynomial can.
     if recording.background not in (None, "none") or not recording.sign:
-        opl_um = _less_background(opl_um, recording, scope)
+        opl_um = less_background(opl_um, recording, scope)
     return opl_um, found | {"polarity": polarity(linear_um, scope.pixel_um)}
 
 
@@ -84,7 +84,7 @@ def _refuse_unusable(recording: Recording) -> None:
             refuse_equal_planes(frames if len(recording.used) == len(frames) else frames[list(recording.used)])
 
 
-def _prepared(recording: Recording, scope: ThroughFocus) -> tuple[Planes, Diagnostics, ThroughFocus]:
+def ready(recording: Recording, scope: ThroughFocus) -> tuple[Planes, Diagnostics, ThroughFocus]:
     """Also the microscope with only the planes used."""
     _refuse_unusable(recording)
     if not is_traced(scope.coherence, scope.annulus) and scope.coherence > 0.95 and scope.annulus < 0.5:
@@ -96,11 +96,11 @@ def _prepared(recording: Recording, scope: ThroughFocus) -> tuple[Planes, Diagno
     return planes, found, scope.replace(defocus_um=scope.defocus_um[np.array(recording.used)], flipping=None)
 
 
-def _less_background(opl_um: jax.Array, recording: Recording, scope: ThroughFocus) -> jax.Array:
+def less_background(opl_um: jax.Array, recording: Recording, scope: ThroughFocus) -> jax.Array:
     """Defocus leaves the zero open, so at least a constant is subtracted."""
     return levelled(opl_um, scope.pixel_um, "constant" if recording.background == "none" else recording.background)
 
 
 def _levelled(opl_um: jax.Array, found: Diagnostics, recording: Recording, scope: ThroughFocus) -> Solution:
-    opl_um = _less_background(opl_um, recording, scope)
+    opl_um = less_background(opl_um, recording, scope)
     return opl_um, found | {"polarity": polarity(opl_um, scope.pixel_um)}

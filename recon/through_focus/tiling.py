@@ -11,7 +11,7 @@ import numpy as np
 from qpmsim import Plan
 from qpmsim.optics.pupil import Optics
 from qpmsim.settings import Value
-from recon.filters import block_mean
+from recon.filters import block_mean, unbinned
 from recon.through_focus.fit import Fit, fit
 from recon.through_focus.planes import LEAST_NOISE, Planes
 
@@ -33,23 +33,10 @@ def fit_field(planes: Planes, optics: Optics, sign: Value, pixel_um: float, plan
             light, trusted, jnp.maximum(planes.noise / binning, LEAST_NOISE), optics, sign, pixel_um * binning, plan
         )
 
-    def unbinned(image: jax.Array) -> jax.Array:
-        for axis in (0, 1) if binning > 1 else ():
-            image = _interpolated(image, binning, axis)
-        return image[: shape[0], : shape[1]]
-
     found = fit_tile(light, trusted) if max(trusted.shape) <= tile else _tiled(fit_tile, light, trusted, tile)
-    return found._replace(opl_um=unbinned(found.opl_um), linear_um=unbinned(found.linear_um))
-
-
-def _interpolated(image: jax.Array, factor: int, axis: int) -> jax.Array:
-    """Cubic, between the middles of the bins."""
-    position = (np.arange(image.shape[axis] * factor) + 0.5) / factor - 0.5
-    nodes = np.floor(position).astype(int) + np.arange(-1, 3)[:, None]
-    distance = abs(position - nodes)
-    weights = np.where(distance < 1, 1 + distance**2 * (1.5 * distance - 2.5), (1 - distance) * (distance - 2) ** 2 / 2)
-    taps = (jnp.take(image, np.maximum(node, 0), axis, mode="clip") for node in nodes)
-    return jnp.asarray(sum(tap * np.expand_dims(weight, 1 - axis) for tap, weight in zip(taps, weights, strict=True)))
+    return found._replace(
+        opl_um=unbinned(found.opl_um, shape, binning), linear_um=unbinned(found.linear_um, shape, binning)
+    )
 
 
 def _cut(side: int, tile: int) -> tuple[np.ndarray, np.ndarray]:

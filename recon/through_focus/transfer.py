@@ -14,7 +14,7 @@ from qpmsim.settings import Value
 from qpmsim.tracing import is_traced
 from recon import cosine
 from recon.radial import looked_up, over_source, tabulated_radii, wave_transfers
-from recon.through_focus.planes import pixel_noise
+from recon.through_focus.planes import LEAST_NOISE, pixel_noise
 from recon.through_focus.tie import CELL_SCALE_UM, opl_power
 
 
@@ -44,8 +44,11 @@ def weak_transfer(optics: Optics, radii_per_um: jax.Array) -> Transfer:
     return Transfer.of(over_source(wave_transfers(optics, radii_per_um)), optics.wavelength_um)
 
 
-def invert_transfer(light: Float[Array, "plane y x"], scope: ThroughFocus) -> Float[Array, "y x"]:
-    """The Wiener estimate of a weak specimen's OPL, with zero mean, from frames whose background is 1."""
+def invert_transfer(light: Float[Array, "plane y x"], scope: ThroughFocus, cloudy: bool = False) -> Float[Array, "y x"]:
+    """The Wiener estimate of a weak specimen's OPL, with zero mean, from frames whose background is 1.
+
+    A `cloudy` one is damped only in its fine detail: its curvature is unbiased, and noise leaves it a cloud.
+    """
     optics, pixel_um = scope.optics, scope.pixel_um
     with jax.ensure_compile_time_eval():
         filters, gain = _filters(optics)
@@ -55,7 +58,7 @@ def invert_transfer(light: Float[Array, "plane y x"], scope: ThroughFocus) -> Fl
         directions, sizes, _ = np.linalg.svd(np.asarray(filters), full_matrices=False)
         mixtures = directions.T[sizes >= 1e-4 * sizes[0]]
         filters = mixtures @ np.asarray(filters)
-    return _inverse(light, mixtures, filters, gain, optics, pixel_um)
+    return _inverse(light, mixtures, filters, gain, optics, pixel_um, cloudy)
 
 
 @jax.jit
@@ -65,9 +68,15 @@ def _filters(optics: Optics) -> tuple[jax.Array, jax.Array]:
     return filters, (filters * transfer.opl).sum(axis=0)
 
 
-@functools.partial(jax.jit, static_argnames="pixel_um")
+@functools.partial(jax.jit, static_argnames=("pixel_um", "cloudy"))
 def _inverse(
-    light: jax.Array, mixtures: jax.Array, filters: jax.Array, gain: jax.Array, optics: Optics, pixel_um: float
+    light: jax.Array,
+    mixtures: jax.Array,
+    filters: jax.Array,
+    gain: jax.Array,
+    optics: Optics,
+    pixel_um: float,
+    cloudy: bool,
 ) -> jax.Array:
     shape = light.shape[1:]
     fy, fx = (jnp.asarray(f / pixel_um) for f in cosine.frequencies(shape))
@@ -81,9 +90,11 @@ def _inverse(
     to_laplacian = looked_up(filters * (k_square / (gain + 1e-3 * k_square**2 + 1e-12))[None], optics, radius[coarse])
     laplacian = _mixed(to_laplacian, spectra[(slice(None), *coarse)])
     signal = opl_power(laplacian**2, (2 * jnp.pi * radius[coarse]) ** 2)
-    noise = pixel_noise(light, jnp.ones(shape, bool)) ** 2 * light[0].size / 4
+    noise = pixel_noise(light, jnp.ones(shape, bool)) ** 2
     # The spectra of round cells fall as the fourth power of frequency, and their organelles' more slowly.
-    damping = noise / signal * (1 + k_square / (4 * jnp.pi / CELL_SCALE_UM) ** 2) ** 1.75
+    damping = noise * light[0].size / 4 / signal * (1 + k_square / (4 * jnp.pi / CELL_SCALE_UM) ** 2) ** 1.75
+    if cloudy:
+        damping = (noise + LEAST_NOISE**2) * (100 * pixel_um * k_square) ** 2 + 1e-6
     wiener = looked_up(filters / (gain + damping)[None], optics, radius)
     return cosine.inverse(_mixed(wiener, spectra), shape)
 

@@ -1,32 +1,16 @@
-"""The `qpmsim` command. Each job imports its libraries when it runs."""
+"""The commands that make, reconstruct and measure images."""
 
-import logging
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
-app = typer.Typer(
-    help="Simulate and reconstruct quantitative phase microscopy.",
-    no_args_is_help=True,
-    add_completion=False,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-)
+from qpmlab.cli.options import Fidelity, Folder, Output, Overwrite, Passes, PixelUm, Scope, Seed, Unit, WavelengthUm
+
+app = typer.Typer()
 
 FRAMES = "A TIFF stack, images in order, or a folder of numbered ones."
-
-Scope = Annotated[str, Option(help="A microscope's TOML file, or a preset: ozaki2019, li2021.")]
-Output = Annotated[Path, Option("--output", "-o", help="The TIFF file to write.")]
-Overwrite = Annotated[bool, Option("--overwrite", help="Replace an existing output.")]
-PixelUm = Annotated[float | None, Option(help="The input's pixel size at the specimen.")]
-Unit = Annotated[str | None, Option(help="The map's unit: rad, um, nm or pg/um2.")]
-WavelengthUm = Annotated[float | None, Option(help="The wavelength of a map in radians.")]
-Passes = Annotated[int, Option(min=1, max=2, help="2 if those radians were measured in reflection.")]
-Seed = Annotated[int, Option(min=0, max=2**32 - 1, help="The same seed gives the same result.")]
-Fidelity = Annotated[str | None, Option(help="The model for thick specimens: thick, fast or thin.")]
 
 
 @app.command()
@@ -73,7 +57,10 @@ def reconstruct(
     output: Output,
     method: Annotated[
         str | None,
-        Option(help="refocus (default), fit-steps, n-step or hariharan; fit (default), transfer, tie-dct or tie."),
+        Option(
+            help="refocus (default), fit-steps, n-step or hariharan; fit (default), transfer, tie-dct or tie; "
+            "or a file from train-solver."
+        ),
     ] = None,
     background: Annotated[str | None, Option(help="paraboloid, two-pass, plane, constant or none.")] = None,
     empty: Annotated[Path | None, Option(help="A recording with no specimen.")] = None,
@@ -135,7 +122,7 @@ def cells(
 def generate(
     recipe: Annotated[str, Argument(help="A recipe's TOML file, or wbc-cancer, wbc-cancer-matched or mitosis.")],
     count: Annotated[int, Option(help="How many cells.")],
-    output: Annotated[Path, Option("--output", "-o", help="The folder to write.")],
+    output: Folder,
     seed: Seed = 0,
     format: Annotated[str, Option(help="zarr, or tiff for images with a manifest.")] = "zarr",
     fidelity: Fidelity = None,
@@ -163,15 +150,3 @@ def fit(
 
     reading = {"unit": unit, "wavelength_um": wavelength_um, "passes": passes, "pixel_um": pixel_um}
     print(fit_manifest(manifest, output, label=label, overwrite=overwrite, **reading))
-
-
-def main() -> None:
-    logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # A damaged file gets our one line instead.
-    try:
-        app()
-    except (ValueError, OSError) as error:
-        from qpmsim import InputError
-
-        if not isinstance(error, InputError | OSError):
-            raise
-        sys.exit(f"qpmsim: {error}")

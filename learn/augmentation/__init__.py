@@ -1,0 +1,1 @@
+"""More cells from a few, by physics."""

@@ -1,0 +1,1 @@
+"""Cross-validation by group, and its figures."""
