@@ -87,16 +87,25 @@ def continued(image: np.ndarray, known: np.ndarray) -> np.ndarray:
     return image[tuple(nearest)]  # pyright: ignore[reportArgumentType]
 
 
-def cut_cells(opl_um: Value, pixel_um: float, numbers: Value = None, intensity: Value = None) -> list[CellImage]:
-    """The cells of a map, which is levelled if it needs it. Without an image of cell `numbers` it is segmented."""
+def cut_cells(
+    opl_um: Value, pixel_um: float, numbers: Value = None, intensity: Value = None, outlined: bool = False
+) -> list[CellImage]:
+    """The cells of a map, which is levelled if it needs it. Without an image of cell `numbers` it is segmented.
+
+    To be `outlined` afresh, the numbers only say which cell is which. Do that with a phantom's true mask:
+    it lies well inside the outline that any image shows, and a classifier trained on it fails on images.
+    """
     opl_um, pixel_um = np.asarray(opl_um, np.float32), float(PIXEL_UM("pixel_um", pixel_um))
+    if numbers is not None and (np.shape(numbers) != opl_um.shape or opl_um.ndim != 2):
+        raise InputError(f"a map is one image, but this is {opl_um.shape} and its mask {np.shape(numbers)}")
     if numbers is None:
         found = recon.find_cells(opl_um, pixel_um)
         opl_um, numbers = found.opl_um, _as_one_if_lone(found.labels, found.opl_um, pixel_um)
+    elif outlined:
+        found = recon.find_cells(opl_um, pixel_um)
+        opl_um, numbers = found.opl_um, _renumbered(found.labels, np.asarray(numbers, int))
     else:
         numbers = np.asarray(numbers, int)
-        if numbers.shape != opl_um.shape or opl_um.ndim != 2:
-            raise InputError(f"a map is one image, but this is {opl_um.shape} and its mask {numbers.shape}")
         opl_um = levelled_around(opl_um, numbers)
     if intensity is not None and np.shape(intensity) != opl_um.shape:
         raise InputError(f"the intensity is {np.shape(intensity)}, but the map {opl_um.shape}")
@@ -126,6 +135,15 @@ def _as_one_if_lone(numbers: np.ndarray, opl_um: np.ndarray, pixel_um: float) ->
     patches = scipy.ndimage.label(numbers > 0)[0]  # pyright: ignore[reportIndexIssue]
     masses = np.bincount(patches.ravel(), np.nan_to_num(opl_um).ravel())[1:]
     return (patches == 1 + masses.argmax()).astype(int) if masses.max() > LONE_SHARE * masses.sum() else numbers
+
+
+def _renumbered(segments: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+    """The segments that touch a known cell, each pixel with the nearest one's number. A missed cell keeps its own."""
+    if not numbers.any():
+        return numbers
+    touching = np.isin(segments, segments[numbers > 0]) & (segments > 0)
+    found = np.where(touching, continued(numbers, numbers > 0), 0)
+    return np.where(np.isin(numbers, found), found, np.maximum(numbers, found))
 
 
 def as_cells(cells: Any) -> list[CellImage]:

@@ -85,7 +85,7 @@ def load_cells(
 
 def read_all(sources: list["Source"], verbose: bool = False) -> CellSet:
     _refuse_too_many(sum(source.images for source in sources))
-    return CellSet.of(itertools.chain.from_iterable(source.samples(verbose) for source in sources))
+    return CellSet.of(samples_in(sources, verbose))
 
 
 def _refuse_too_many(count: int) -> None:
@@ -104,16 +104,17 @@ class Source(NamedTuple):
     blank: list[str]
     """The images that were read, and showed no cell."""
 
-    def samples(self, verbose: bool = False) -> Iterator[Sample]:
-        found = False
-        with progress(len(self.pieces), 0, "parts of the dataset read", verbose) as reach:
-            for done, images in enumerate(mapped_ahead(lambda piece: piece(), self.pieces), 1):
-                found |= any(images.values())
-                self.blank.extend(name for name, samples in images.items() if not samples)
-                yield from itertools.chain.from_iterable(images.values())
-                reach(done)
-        if not found:
-            raise InputError(f"{self.name}: no cells were found; check the unit, and that cells are positive")
+
+def samples_in(sources: list[Source], verbose: bool = False) -> Iterator[Sample]:
+    pieces, found = [(source, piece) for source in sources for piece in source.pieces], False
+    with progress(len(pieces), 0, "parts of the dataset read", verbose) as reach:
+        for done, (source, images) in enumerate(mapped_ahead(lambda pair: (pair[0], pair[1]()), pieces), 1):
+            found |= any(images.values())
+            source.blank.extend(name for name, samples in images.items() if not samples)
+            yield from itertools.chain.from_iterable(images.values())
+            reach(done)
+    if sources and not found:
+        raise InputError(f"{sources[0].name}: no cells were found; check the unit, and that cells are positive")
 
 
 def open_dataset(path: str | Path, labelled: bool = True, intensity: bool = False, **reading: Any) -> Source:
@@ -169,7 +170,7 @@ def _generated(dataset: qpmsim.Dataset, start: int, intensity: bool, name: str) 
     for row, (one_um, mask, bright) in enumerate(zip(opl_um, masks, light, strict=True), start):
         label, group, source = dataset.columns["label"][row], str(dataset.columns["group"][row]), f"{name}[{row}]"
         with within(source):
-            cells = cut_cells(one_um, dataset.record["pixel_um"], mask, bright)
+            cells = cut_cells(one_um, dataset.record["pixel_um"], mask, bright, outlined=True)
         images[source] = [Sample(cell, label, group, SYNTHETIC, source) for cell in cells]
     return images
 
@@ -178,7 +179,8 @@ def _listed(entry: Entry, reading: Mapping[str, Any]) -> dict[str, list[Sample]]
     """A stack is a time-lapse: all its cells are of one group."""
     with open_maps(entry.path, mixed=True, **reading) as maps:
         assert maps.pixel_um is not None
-        origin = maps.record.get("origin", SYNTHETIC if "fidelity" in maps.record else MEASURED)
+        generated = "fidelity" in maps.record
+        origin = maps.record.get("origin", SYNTHETIC if generated else MEASURED)
         masks = None if entry.mask is None else load_mask(entry.mask, maps.shape, renumbered=False)
         light = None if entry.intensity is None else read_image(entry.intensity).values
         if light is not None and light.shape != maps.shape:
@@ -188,7 +190,7 @@ def _listed(entry: Entry, reading: Mapping[str, Any]) -> dict[str, list[Sample]]
             opl_um, source = maps.plane(int(number)), f"{entry.path}[{number}]" if place else str(entry.path)
             with within(source):
                 bright = None if light is None else _relative(light[place])
-                cells = cut_cells(opl_um, maps.pixel_um, None if masks is None else masks[place], bright)
+                cells = cut_cells(opl_um, maps.pixel_um, None if masks is None else masks[place], bright, generated)
             if origin in (AUGMENTED, FITTED):
                 cells = [dataclasses.replace(cell, derived=True) for cell in cells]
             images[source] = [Sample(cell, entry.label, entry.group, origin, source) for cell in cells]

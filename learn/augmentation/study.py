@@ -138,11 +138,8 @@ def _balanced_accuracies(hits: np.ndarray, tests: list[np.ndarray], cells: CellS
         shares[draw, test] = 1 / np.bincount(truth[test])[truth[test]]
 
     def balanced(by_draw: np.ndarray, by_cell: np.ndarray) -> np.ndarray:
-        weights = by_draw[:, None] * shares * by_cell
-        totals = weights.sum(axis=0) @ members
-        return ((np.einsum("sadc,dc->sac", hits, weights) @ members)[..., totals > 0] / totals[totals > 0]).mean(
-            axis=-1
-        )
+        weights = (by_draw[:, None] * by_cell + 1e-9) * shares  # A resample can miss every test cell of a class.
+        return (np.einsum("sadc,dc->sac", hits, weights) @ members / (weights.sum(axis=0) @ members)).mean(axis=-1)
 
     even = np.full(len(tests), 1 / len(tests))
     again = [balanced(rng.multinomial(len(tests), even), weights) for weights in resampled(truth, cells.groups, seed)]

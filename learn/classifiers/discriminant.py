@@ -64,7 +64,7 @@ class BackgroundNoise(Discriminant):
 def _noise_um(cell: CellImage) -> float:
     """From the finest chequer pattern, to which a neighbour adds little."""
     chequer_um = scipy.ndimage.convolve(cell.opl_um, np.outer([1, -2, 1], [1, -2, 1]) / 6)
-    clear = ~scipy.ndimage.binary_dilation(cell.mask, iterations=2)
+    clear = np.asarray(scipy.ndimage.distance_transform_edt(~cell.mask)) * cell.pixel_um > 2
     return float(np.median(abs(chequer_um[clear]))) if clear.any() else 0.0
 
 

@@ -14,6 +14,8 @@ from learn.classifiers.base import CellClassifier, decisions
 from learn.evaluation.folds import inner_folds
 from learn.features.hog import hog
 from learn.features.normalised import hog_window, normalised_opl, statistics
+from learn.features.resizing import at_pixel
+from qpmsim import InputError
 from qpmsim.batching import CORES
 from qpmsim.settings import Number, Value
 from qpmsim.tracing import array_module
@@ -34,11 +36,15 @@ class LinearSvm(CellClassifier):
         """One cell's features, from plain or traced arrays."""
 
     def features(self, X: Cells) -> np.ndarray:
-        return np.array([self._described(cell.opl_um, cell.mask, cell.pixel_um) for cell in X])
+        return np.array([self._described(*at_pixel(cell, self.pixel_um_), self.pixel_um_) for cell in X])
 
     def decision(self, opl_um: Value, mask: Value, pixel_um: float) -> Value:
         """`decision_function` for the one cell under `mask` in a map, under `jit`, `vmap` and `grad`."""
         check_is_fitted(self)
+        if abs(pixel_um / self.pixel_um_ - 1) > 0.01:
+            raise InputError(
+                f"for a gradient, the map needs the model's pixels of {self.pixel_um_:g} µm, not {pixel_um:g}"
+            )
         return decisions(self._scores(self._described(opl_um, mask, pixel_um)[None]))[0]
 
     def _learn(self, cells: list[CellImage], numbers: np.ndarray, groups: np.ndarray) -> None:
@@ -102,24 +108,17 @@ class HogSvm(LinearSvm):
         self.normalisation, self.C = normalisation, C
 
     def _described(self, opl_um: Value, mask: Value, pixel_um: float) -> Value:
-        return hog(_window(opl_um, mask, pixel_um, self.normalisation) * self.pixel_um_)
+        return hog(hog_window(normalised_opl(opl_um, mask, pixel_um, self.normalisation), mask))
 
     def features(self, X: Cells) -> np.ndarray:
-        return hog(np.array([self.window(cell, self.pixel_um_) for cell in X]))
-
-    def window(self, cell: CellImage, pixel_um: float) -> np.ndarray:
-        """The 49 x 49 image whose HOG is taken, as if the cell had pixels of this size."""
-        return _remembered_window(cell, self.normalisation) * np.float32(pixel_um)
-
-
-def _window(opl_um: Value, mask: Value, pixel_um: float, normalisation: str) -> Value:
-    """As pixels of a micrometre would give it."""
-    return hog_window(normalised_opl(opl_um, mask, pixel_um, normalisation), mask) / pixel_um
+        return hog(np.array([window_of(cell, self.pixel_um_, self.normalisation) for cell in X]))
 
 
 @remembered
-def _remembered_window(cell: CellImage, normalisation: str) -> np.ndarray:
-    return np.float32(_window(cell.opl_um, cell.mask, cell.pixel_um, normalisation))  # pyright: ignore[reportReturnType]
+def window_of(cell: CellImage, pixel_um: float, normalisation: str) -> np.ndarray:
+    """The 49 x 49 image whose HOG is taken."""
+    opl_um, mask = at_pixel(cell, pixel_um)
+    return hog_window(normalised_opl(opl_um, mask, pixel_um, normalisation), mask).astype(np.float32)
 
 
 class StatsSvm(LinearSvm):

@@ -74,7 +74,10 @@ class Evaluation:
             return dict(zip(METRICS, figures.tolist(), strict=True)) | {"intervals": intervals}
 
         noise, notes = named(control, draws[:, 2]), self.notes
-        if noise["intervals"]["balanced_accuracy"][0] > 1 / len(self.classes) + 0.05:
+        if (
+            MEASURED in self.tested.origins
+            and noise["intervals"]["balanced_accuracy"][0] > 1 / len(self.classes) + 0.05
+        ):
             notes = [*notes, _CONFOUNDED.format(noise["balanced_accuracy"])]
         return named(ours, draws[:, 0]) | {
             "noise_control": noise,

@@ -42,7 +42,6 @@ def hog_window(ratio: Value, mask: Value) -> Value:
     """The mask's bounding box on 49 x 49 pixels, in grey levels.
 
     Enlarging by m flattens each pixel's gradient by m, so the values are multiplied by it.
-    Since m counts pixels, the result is proportional to their size.
     """
     xp, matrices, factors = array_module(ratio, mask), [], []
     for axis, length in enumerate(mask.shape):

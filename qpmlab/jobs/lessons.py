@@ -35,14 +35,18 @@ class Inputs:
     def files(self) -> list[Path]:
         return [file for source in self.sources for file in source.files]
 
+    @property
+    def slow(self) -> bool:
+        return sum(source.images for source in self.sources) > 2000
+
     def cells(self) -> CellSet:
-        return read_all(self.sources, verbose=sum(source.images for source in self.sources) > 2000)
+        return read_all(self.sources, self.slow)
 
     @property
     def remarks(self) -> str:
         """For the end of a summary, once they have been read."""
         blank = [name for source in self.sources for name in source.blank]
-        none = f"; no cell was found in {len(blank):,} images, such as {blank[0]}" if blank else ""
+        none = f"; no cell was found in {len(blank):,} of the images, such as {blank[0]}" if blank else ""
         return none + radians_note(self._reading)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import scipy
 
 import learn
-from learn.datasets import Sample
+from learn.datasets import Sample, samples_in
 from qpmlab.jobs.lessons import Inputs, Paths
 from qpmlab.jobs.outputs import check_output_type
 from qpmsim.files.manifest import write_manifest
@@ -26,7 +26,7 @@ def predict_files(
     classifier = learn.load_model(model)
     inputs = Inputs(datasets, reading, labelled=False, intensity=getattr(classifier, "input", "") == "intensity")
     check_output_type(Path(output), (".csv",), overwrite, [*inputs.files, model])
-    samples = itertools.chain.from_iterable(source.samples(source.images > 2000) for source in inputs.sources)
+    samples = samples_in(inputs.sources, inputs.slow)
     counts = collections.Counter()
 
     def rows() -> Iterator[dict[str, Any]]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from learn.classifiers.discriminant import Morphology
-from learn.classifiers.svm import HogSvm, StatsSvm
+from learn.classifiers.svm import HogSvm, StatsSvm, window_of
 from learn.evaluation.metrics import METRICS, margins
 from learn.evaluation.validation import Evaluation
 from learn.features.hog import hog
@@ -104,14 +104,14 @@ def _insides(found: Evaluation) -> Iterator[Picture]:
         caption = "The largest weights, for a standard deviation of each measure."
         yield picture(plots.weight_bars(weights[-len(favoured) :], names, favoured), caption)
 
-    describer = model if isinstance(model, HogSvm) else HogSvm()
+    normalisation = getattr(model, "normalisation", "path-length")
     drawn, titles, windows = classes[:MOST_CLASSES_DRAWN], [], []
     for number, label in enumerate(drawn):
         members = np.flatnonzero(found.truth == number)
         members = members[np.argsort(-margins(found.scores, number)[members])]
         for at in members[np.linspace(0, len(members) // 2, max(6 // len(drawn), 1)).astype(int)]:
             titles.append(label)
-            windows.append(describer.window(found.tested.cells[at], model.pixel_um_))
+            windows.append(window_of(found.tested.cells[at], model.pixel_um_, normalisation))
     caption = "HOG of each class, from its clearest cell to its median one. A line is a direction of the gradient."
     yield picture(glyphs(titles, hog(np.array(windows)), np.array(windows)), caption)
     if isinstance(model, HogSvm):

@@ -10,7 +10,6 @@ import tifffile
 
 import phantoms
 import qpmsim
-from qpmlab.cli import main
 from qpmsim.files.images import read_image
 from tests.scopes import bump
 
@@ -28,21 +27,10 @@ bit_depth = 12
 SIMULATE = "simulate map.tif --unit nm --scope scope.toml"
 
 
-@pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    """Runs a command in a folder with a map and a microscope; returns what it printed, or its error."""
-    monkeypatch.chdir(tmp_path)
+@pytest.fixture(autouse=True)
+def inputs(run, tmp_path):
     (tmp_path / "scope.toml").write_text(SCOPE)
     tifffile.imwrite("map.tif", 1000 * OPL_UM)
-
-    def run(command, fails=False):
-        monkeypatch.setattr(sys, "argv", ["qpmsim", *command.split()])
-        with pytest.raises(SystemExit) as stopped:
-            main()
-        assert bool(stopped.value.code) == fails, stopped.value.code
-        return stopped.value.code if fails else capsys.readouterr().out
-
-    return run
 
 
 def test_there_and_back(run, tmp_path):
