@@ -3,6 +3,7 @@
 Run `python -m benchmarks.learning [hog] [lines] [shift] [solver]`.
 """
 
+import functools
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -18,6 +19,7 @@ import learn
 import qpmsim
 import recon
 from benchmarks import truth
+from benchmarks.solvers import race
 from learn.evaluation.validation import fitted
 from phantoms.features import fine_detail
 from qpmsim.files.manifest import read_manifest
@@ -26,16 +28,6 @@ from recon.cells.survey import levelled_around
 MANIFEST = Path(__file__).resolve().parents[2] / "shared/data/cell-lines/fields.csv"
 WAVELENGTH_UM, PIXEL_UM = 0.65, 0.6273
 PER_UM = 2 * np.pi / WAVELENGTH_UM
-
-
-def interleaved(contenders, rounds=7):
-    seconds = {name: [] for name in contenders}
-    for _ in range(rounds + 1):
-        for name, run in contenders.items():
-            start = time.perf_counter()
-            np.asarray(run())
-            seconds[name].append(time.perf_counter() - start)
-    return {name: float(np.median(times[1:])) for name, times in seconds.items()}
 
 
 def hog():
@@ -55,7 +47,7 @@ def hog():
     start = time.perf_counter()
     ours = learn.hog(images)
     print(f"HOG: first call {time.perf_counter() - start:.2f} s; largest difference {abs(ours - opencv()).max():.1e}")
-    print(interleaved({"qpmsim": lambda: learn.hog(images), "OpenCV": opencv}, 15))
+    print(race({"qpmsim": lambda: learn.hog(images), "OpenCV": opencv}, 15))
 
 
 def measured():
@@ -161,9 +153,9 @@ def solver():
                 print(said, flush=True)
         methods = {"trained": trained, "fit": "fit"}
         print(
-            interleaved(
+            race(
                 {
-                    key: lambda m=method, f=frames, s=scope: recon.reconstruct(f, s, method=m).opl_um
+                    key: functools.partial(recon.reconstruct, frames, scope, method=method)
                     for key, method in methods.items()
                 },
                 3,

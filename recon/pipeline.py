@@ -61,7 +61,7 @@ def reconstruct(
     """
     solvers = METHODS[scope.kind]
     if callable(method):
-        solve, method = method, getattr(method, "__name__", "own")
+        solve, method = method, str(getattr(method, "__name__", "own"))
     else:
         method = method or next(iter(solvers))
         refuse_unknown([method], solvers, f"{scope.kind} method")

@@ -25,7 +25,7 @@ def maps(labels, each, pixel_um=PIXEL_UM, seed=0):
     rng = np.random.default_rng(seed)
     for label in labels * each:
         diameter_um, bumps = BUILDS[label]
-        drawn = {"contrast": rng.normal(0.025, 0.001), "seed": rng.integers(2**31), "noise_um": 0.001}
+        drawn = {"contrast": rng.normal(0.025, 0.001), "seed": rng.integers(2**31), "noise_um": 0.0005 / pixel_um}
         yield label, *sphere(rng.normal(diameter_um, 0.3), pixel_um, bumps, **drawn)
 
 

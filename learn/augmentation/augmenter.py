@@ -83,7 +83,7 @@ class Augmenter:
 
     def copies_of(self, cell: CellImage) -> list[CellImage]:
         """They depend on the cell and the seed alone, so every fold that trains on it can share them."""
-        own = zlib.crc32(cell.opl_um[cell.mask])
+        own = zlib.crc32(cell.opl_um[cell.mask].tobytes())
         return [self(cell, np.random.default_rng([self.seed, own, copy])) for copy in range(self.copies)]
 
     def expand(self, cells: CellSet, verbose: bool = False) -> CellSet:

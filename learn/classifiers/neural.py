@@ -109,7 +109,7 @@ class NetworkClassifier(Probabilistic):
 
     def _course(self, each_epoch: float, trained: bool) -> Course:
         """By default a small set still gets enough steps to converge, and a large one no more than it needs."""
-        usual_steps = np.clip(10 * each_epoch, 100, 2000) if trained else np.clip(60 * each_epoch, 400, 8000)
+        usual_steps = np.clip(4 * each_epoch, 100, 2000) if trained else np.clip(60 * each_epoch, 400, 8000)
         steps = usual_steps if self.epochs is None else Number(0, 1e5)("epochs", self.epochs) * each_epoch
         if not (steps or trained):
             raise InputError("with no `epochs`, a network must be `pretrained`")

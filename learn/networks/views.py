@@ -45,6 +45,6 @@ class View(NamedTuple):
         return (down @ np.where(cell.mask, values, 0) @ across.T).astype(np.float32)
 
 
-def turned(image: np.ndarray, way: int) -> np.ndarray:
+def turned(image: np.ndarray, way: int | np.integer) -> np.ndarray:
     """One of the eight flips and quarter turns."""
-    return np.rot90(image[:, ::-1] if way >= 4 else image, way % 4)
+    return np.rot90(image[..., ::-1] if way >= 4 else image, int(way % 4), (-2, -1))

@@ -11,6 +11,7 @@ import numpy as np
 
 from learn.cells import Cells
 from learn.networks.descent import Course, descend
+from learn.networks.views import turned
 from learn.networks.weights import Network
 from learn.solver.network import UNIT_UM, Unclouder, block_size, evidence
 from learn.solver.specimens import random_field, stamps
@@ -91,7 +92,7 @@ def _imaged(scope: ThroughFocus, aperture: float, kinds: list, seed: int, index:
     error_um = FOCUS_ERROR * np.std(scope.planes_um) * np.clip(rng.standard_normal(), -2.5, 2.5)
     scope = scope.replace(focus_um=scope.focus_um + error_um, camera=Camera(photons=1e8, aperture=aperture))
     light = np.asarray(scope.record(OplMap(opl_um, scope.pixel_um), jax.random.key(0))) / 1e8
-    return np.float16([opl_um, *(light - 1)])[:, margin:-margin, margin:-margin]  # pyright: ignore[reportIndexIssue]
+    return np.array([opl_um, *(light - 1)], np.float16)[:, margin:-margin, margin:-margin].copy()
 
 
 def _view(
@@ -99,7 +100,7 @@ def _view(
 ) -> tuple[np.ndarray, ...]:
     """The OPL, noisy frames, and where those are trusted: registration can take a strip from any side."""
     if may_turn:
-        field = np.rot90(field[:, :: rng.choice([-1, 1])], rng.integers(4), (1, 2))
+        field = turned(field, rng.integers(8))
     field = np.ascontiguousarray(field, np.float32)
     light, noise = 1 + field[1:], noise * PHOTON_RANGE ** rng.uniform(-0.5, 0.5)
     light += np.float32(noise) * np.sqrt(light.clip(0)) * rng.standard_normal(light.shape, np.float32)

@@ -34,7 +34,7 @@ def evaluate_files(
     inputs, classifier, augmenter = lesson(datasets, model, seed, options)
     with _results(Path(output), (METRICS, REPORT, PREDICTIONS), overwrite, inputs.files) as paths:
         found = learn.evaluate(classifier, inputs.cells(), augmenter=augmenter, seed=seed, verbose=True, **method)
-        metrics = {"model": model} | found.metrics | {"settings": settings}
+        metrics: dict[str, Any] = {"model": model} | found.metrics | {"settings": settings}
         _write_json(paths[METRICS], metrics)
         paths[REPORT].write_text(evaluation_report(found, model), encoding="utf-8")
         rows = prediction_rows(found.tested, found.model, found.scores)

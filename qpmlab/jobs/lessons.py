@@ -55,8 +55,9 @@ def augmenter_from(options: dict[str, Any], seed: int) -> "learn.Augmenter | Non
     asked = options.pop("augment", False)
     names = ("copies", "fitted", "deformation", "defocus_um", "noise_um", "scope", "method", "measured_with")
     settings = given(options, names)
-    scopes = {name: qpmsim.load_microscope(settings[name]) for name in ("scope", "measured_with") if name in settings}
-    return learn.Augmenter(**settings | scopes, seed=seed) if asked or settings else None
+    for name in {"scope", "measured_with"} & set(settings):
+        settings[name] = qpmsim.load_microscope(settings[name])
+    return learn.Augmenter(**settings, seed=seed) if asked or settings else None
 
 
 def classifier_from(name: str, options: dict[str, Any], seed: int) -> Any:

@@ -1,6 +1,6 @@
 """Charts of how well a classifier does."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ Contest = tuple[np.ndarray, np.ndarray]
 """Which cells are of a class, and their decision values for it."""
 
 
-def legend(axes: Any, handles: Sequence[Any], names: Sequence[str]) -> None:
+def legend(axes: Any, handles: Sequence[Any], names: Iterable[str]) -> None:
     """With a space in front, since Matplotlib hides names that start with an underscore."""
     axes.legend(handles, [f" {name[:40]}" for name in names], frameon=False, fontsize=8)
 
@@ -95,7 +95,7 @@ def weight_bars(weights: np.ndarray, names: Sequence[str], classes: Sequence[str
     bars = [
         axes.barh(np.arange(len(chosen)) + index * height, row[chosen], height) for index, row in enumerate(weights)
     ]
-    axes.set_yticks(np.arange(len(chosen)) + 0.4 - height / 2, [names[at] for at in chosen])
+    axes.set_yticks(np.arange(len(chosen)) + 0.4 - height / 2, [names[at] for at in chosen.tolist()])
     axes.set(xlabel="weight")
     legend(axes, bars, classes)
     return figure

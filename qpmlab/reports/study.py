@@ -26,7 +26,10 @@ def study_report(study: dict[str, Any], model: str) -> str:
             places = np.arange(len(sizes)) + 0.05 * (index - len(arms) / 2)
             handles += axes.plot(places, [row["balanced_accuracy"] for row in ours], "o-")
             axes.vlines(
-                places, *np.array([row["intervals"]["balanced_accuracy"] for row in ours]).T, f"C{index}", alpha=0.4
+                places,
+                *np.array([row["intervals"]["balanced_accuracy"] for row in ours]).T,
+                color=f"C{index}",
+                alpha=0.4,
             )
         axes.set_xticks(range(len(sizes)), sizes)
         axes.set(xlabel="real cells a class", ylabel="balanced accuracy")

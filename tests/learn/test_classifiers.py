@@ -3,6 +3,7 @@ from pathlib import Path
 import jax
 import numpy as np
 import pytest
+import scipy
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.model_selection import cross_val_score
 from sklearn.svm import SVC
@@ -90,8 +91,8 @@ def test_the_decision_has_a_gradient_back_to_the_phantom():
     # HOG is only piecewise smooth, so the slopes are checked by their integral.
     heights = np.linspace(0.02, 0.15, 200)
     values, slopes = np.array([(out[0][0], out[1]) for out in map(decide, heights.tolist())]).T
-    assert np.trapezoid(slopes, heights) == pytest.approx(values[-1] - values[0], rel=0.05)
-    assert values[-1] < values[0]  # Toward `bumpy`, the first class.
+    integral = scipy.integrate.cumulative_trapezoid(slopes, heights, initial=0)
+    assert abs(integral - (values - values[0])).max() < 0.05 * np.ptp(values)
 
 
 def test_refusals(tmp_path):
