@@ -1,15 +1,18 @@
 """Writing a recipe's cells to a dataset."""
 
 import contextlib
+import functools
 import math
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+from qpmlab.cluster import on_cluster
 from qpmlab.contact_sheet import SHEET, draw_contact_sheet
 from qpmlab.recipe import Recipe, load_recipe
 from qpmlab.resumable import check_folder, resumable_folder
-from qpmlab.samples import SEED, Sampler
+from qpmlab.samples import SEED, Batch, Sampler
 from qpmsim import Dataset, InputError
 from qpmsim.batching import least_batch
 from qpmsim.files.datasets import CHUNK, IMAGES, MANIFEST, RECORD, WRITERS, write_record
@@ -29,9 +32,13 @@ def generate(
     seed: int = 0,
     format: str = "zarr",
     fidelity: str | None = None,
+    scheduler: str | None = None,
     overwrite: bool = False,
 ) -> str:
-    """Write `count` cells, or finish an interrupted run with the same arguments. Returns a line that says so."""
+    """Write `count` cells, or finish an interrupted run with the same arguments. Returns a line that says so.
+
+    With the address of a Dask `scheduler`, its workers make the cells and this process writes them.
+    """
     output, count, seed = Path(output), int(Number(1, MAX_COUNT, whole=True)("count", count)), int(SEED("seed", seed))
     Text(tuple(WRITERS))("format", format)
     recipe = load_recipe(recipe, fidelity)
@@ -60,7 +67,12 @@ def generate(
         writer, done = WRITERS[format](work.data, record), work.resume_at(CHUNK)
         starts = range(done, count, block)
         with progress(count, done, "cells") as reach:
-            blocks = sampler.stream(seed, (range(start, min(start + block, count)) for start in starts))
+            rows = (range(start, min(start + block, count)) for start in starts)
+            blocks = (
+                on_cluster(scheduler, functools.partial(_maker, recipe.table, seed), rows)
+                if scheduler
+                else sampler.stream(seed, rows)
+            )
             for start, batch in zip(starts, blocks, strict=True):
                 if start == 0:
                     draw_contact_sheet(batch, scope.pixel_um).savefig(work.data / SHEET, dpi=80)
@@ -76,6 +88,10 @@ def generate(
     if measured := record["fidelity_error"]:
         said += f", {measured['frames']:.1%} from the thick model in the frames and {measured['opl_nm']:.1f} nm in OPL"
     return said + (f"; resumed after {done:,}" if done else "")
+
+
+def _maker(recipe: dict[str, Any], seed: int) -> Callable[[range], Batch]:
+    return functools.partial(Sampler(Recipe(recipe)).batch, seed)
 
 
 def _check_output(output: Path, overwrite: bool) -> None:

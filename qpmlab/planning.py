@@ -5,8 +5,9 @@ import functools
 import itertools
 import operator
 
+from phantoms import Phantom
 from qpmlab.recipe import Draw, Recipe
-from qpmsim import Plan
+from qpmsim import Microscope, Plan
 
 _SIZES = ("width_um", "depth_um", "index_contrast", "opl_um")
 _SURVEYED = 128
@@ -19,19 +20,22 @@ class Planner:
 
     def __init__(self, recipe: Recipe) -> None:
         stride = len(recipe.classes) * recipe.time_points + 1  # Another cell each time, at each moment in turn.
-        needs = sorted((plan_needed(recipe.draw(0, index * stride)) for index in range(_SURVEYED)), key=_cost)
+        draws = (recipe.draw(0, index * stride) for index in range(_SURVEYED))
+        needs = sorted((plan_needed(draw.scope, draw.phantom) for draw in draws), key=_cost)
         covering = list(itertools.accumulate(needs, operator.or_))
         self._roomy = functools.reduce(operator.or_, [scope.plan for scope in recipe.scopes], _enlarged(covering[-1]))
         savings = [count * (_cost(self._roomy) - _cost(plan)) for count, plan in enumerate(covering, 1)]
         self._usual = covering[max(range(_SURVEYED), key=lambda index: (savings[index], index))]
 
     def plan(self, draw: Draw) -> Plan:
-        need, plan = plan_needed(draw), self._roomy
-        if self._usual | need == self._usual:
-            return self._usual
-        while any(getattr(need, name) > getattr(plan, name) > 0 for name in _SIZES):
-            plan = _enlarged(plan)  # In large steps, so that the rarest cells too share a plan.
-        return plan | need
+        need = plan_needed(draw.scope, draw.phantom)
+        return self._usual if self._usual | need == self._usual else enlarged_to(self._roomy, need)
+
+
+def enlarged_to(plan: Plan, need: Plan) -> Plan:
+    while any(getattr(need, name) > getattr(plan, name) > 0 for name in _SIZES):
+        plan = _enlarged(plan)  # In large steps, so that the rarest cells too share a plan.
+    return plan | need
 
 
 def _enlarged(plan: Plan) -> Plan:
@@ -42,7 +46,7 @@ def _cost(plan: Plan) -> float:
     return plan.width_um**2 * plan.depth_um * plan.index_contrast
 
 
-def plan_needed(draw: Draw) -> Plan:
+def plan_needed(scope: Microscope, phantom: Phantom) -> Plan:
     """The costly bounds are taken from the cell itself, without rounding them up to a rung."""
-    plan, exact = draw.scope.planned_for(draw.phantom).plan, draw.phantom.extent._asdict()
+    plan, exact = scope.planned_for(phantom).plan, phantom.extent._asdict()
     return dataclasses.replace(plan, **{name: min(getattr(plan, name), 1.001 * exact[name]) for name in exact})

@@ -60,7 +60,7 @@ class Sampler:
         # Rows of each class in turn, spread over the time points.
         rows = [(cell // classes * times + cell * times // cells) * classes + cell % classes for cell in range(cells)]
         draws = [self.recipe.draw(seed, row) for row in rows]
-        needs = (plan_needed(draw._replace(scope=draw.scope.replace(fidelity="thick"))) for draw in draws)
+        needs = (plan_needed(draw.scope.replace(fidelity="thick"), draw.phantom) for draw in draws)
         full = self._measured(draws, [self._new_recorder(functools.reduce(operator.or_, needs), "thick")] * cells)
         ours = self._measured(draws, map(self._recorder, draws))
         contrast = full["frames"] - np.median(full["frames"], axis=(-2, -1), keepdims=True)

@@ -1,6 +1,8 @@
 """Running one function on many inputs, in the way that suits the device."""
 
 import collections
+import contextlib
+import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -16,16 +18,25 @@ T = TypeVar("T")
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def mapped_ahead(function: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:
-    """`map`, with two results made ahead on threads, so that reading and writing leave no core idle."""
-    with ThreadPoolExecutor(2) as pool:
+def mapped_ahead(function: Callable[[Any], T], items: Iterable[Any], workers: int = 2) -> Iterator[T]:
+    """`map`, with results made ahead on threads, so that reading and writing leave no core idle."""
+    with ThreadPoolExecutor(workers) as pool:
         ahead = collections.deque()
         for item in items:
             ahead.append(pool.submit(function, item))
-            if len(ahead) > 2:
+            if len(ahead) > workers:
                 yield ahead.popleft().result()
         while ahead:
             yield ahead.popleft().result()
+
+
+_turns = itertools.count()
+
+
+def on_next_device() -> contextlib.AbstractContextManager:
+    """This thread's work goes to the next of the local devices, in turn."""
+    devices = jax.local_devices()
+    return jax.default_device(devices[next(_turns) % len(devices)]) if len(devices) > 1 else contextlib.nullcontext()
 
 
 def least_batch() -> int:
@@ -53,11 +64,12 @@ def batched(function: Callable[..., Any], size: int = 1) -> Callable[..., Any]:
 
     An accelerator takes at least 64 inputs at once. A CPU is faster with one input at a time on each core, `size`
     of them to a call. Either way one size is compiled, so a result does not depend on the batch that it is in.
+    Several devices take turns.
     """
     if least_batch() == 1:
         workers, compiled = CORES, jax.jit(lambda piece: jax.lax.map(lambda one: function(*one), piece))
     else:
-        workers, size = 2, max(size, least_batch())
+        workers, size = 2 * jax.local_device_count(), max(size, least_batch())
         compiled = jax.jit(lambda piece: jax.vmap(function)(*piece))
     pool = ThreadPoolExecutor(workers)
 
@@ -70,7 +82,8 @@ def batched(function: Callable[..., Any], size: int = 1) -> Callable[..., Any]:
                 if start + size <= count
                 else np.arange(start, start + size).clip(0, count - 1)
             )
-            return compiled(jax.tree.map(lambda leaf: leaf[taken], arguments))
+            with on_next_device():
+                return compiled(jax.tree.map(lambda leaf: leaf[taken], arguments))
 
         def store(start: int) -> None:
             for whole, piece in zip(jax.tree.leaves(results), jax.tree.leaves(of_piece(start)), strict=True):

@@ -92,12 +92,16 @@ class Microscope(Settings):
 
     def record(self, specimen: Specimen, key: jax.Array) -> Frames:
         """What the instrument delivers: frames with its flaws, in its camera's counts if it has one."""
+        frames, camera_key = self.on_sensor(specimen, key)
+        return frames if self.camera is None else self.camera.expose(frames, camera_key)
+
+    def on_sensor(self, specimen: Specimen, key: jax.Array) -> tuple[Frames, jax.Array]:
+        """`record` up to the camera: the light, and the key that the camera would be given."""
         # Compiled in parts, so that another kind of specimen recompiles only the optics.
         sampling, wobble, camera_key = _chance(self, key)
         at_points = self.flaws is None and (self.camera is None or is_plainly_zero(self.camera.aperture))
         light = self._run(_sampled, specimen, None if at_points and is_traced(sampling) else sampling)
-        frames = _on_sensor(self, light, wobble, sampling.aperture_um)
-        return frames if self.camera is None else self.camera.expose(frames, camera_key)
+        return _on_sensor(self, light, wobble, sampling.aperture_um), camera_key
 
     def field(self, specimen: Specimen) -> Complex[Array, "plane y x"]:
         """The image field `⟨u⟩`, relative to that with no specimen and averaged over the source."""

@@ -59,16 +59,10 @@ def reconstruct(
     `empty` is a recording with no specimen; through focus, one frame of it is enough.
     `planes` chooses through-focus frames by index. `sign` is that of the specimen's OPL.
     """
-    solvers = METHODS[scope.kind]
-    if callable(method):
-        solve, method = method, str(getattr(method, "__name__", "own"))
-    else:
-        method = method or next(iter(solvers))
-        refuse_unknown([method], solvers, f"{scope.kind} method")
-        solve = solvers[method]
-    refuse_unknown([background] if background else [], [*MODELS, "none"], "background")
-    refuse_unknown([unwrapping], unwrappers.METHODS, "unwrapping")
-    refuse_unknown([sign], SIGNS, "sign")
+    method = method or next(iter(METHODS[scope.kind]))
+    check_options(scope, method, background, unwrapping, sign)
+    solve = method if callable(method) else METHODS[scope.kind][method]
+    method = str(getattr(method, "__name__", method))
     frames = as_light(frames, scope)
     if empty is not None:
         empty = empty[None] if np.ndim(empty) == 2 else empty
@@ -92,6 +86,19 @@ def reconstruct(
             f"or pass --sign {other} if it really is {other}"
         )
     return Reconstruction(opl_um, method, used, found)
+
+
+def check_options(
+    scope: Microscope,
+    method: Any = None,
+    background: str | None = None,
+    unwrapping: str = "guided",
+    sign: str = "positive",
+) -> None:
+    refuse_unknown([] if method is None or callable(method) else [method], METHODS[scope.kind], f"{scope.kind} method")
+    refuse_unknown([background] if background else [], [*MODELS, "none"], "background")
+    refuse_unknown([unwrapping], unwrappers.METHODS, "unwrapping")
+    refuse_unknown([sign], SIGNS, "sign")
 
 
 def in_focus_intensity(frames: Value, scope: Microscope) -> Float[Array, "y x"]:

@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
+from learn.cells import Cells
 from learn.classifiers.base import refuse_one_class
 from learn.classifiers.discriminant import BackgroundNoise, SizeAndMass
 from learn.datasets import AUGMENTED, FITTED, MEASURED, SYNTHETIC, CellSet
@@ -134,7 +135,7 @@ def evaluate(
                 trained = fitted(model, part if augmenter is None else augmenter.expand(part, verbose and not fold))
                 simple = [fitted(each, testable(part, 1)) for each in (SizeAndMass(), BackgroundNoise())]
                 for which, each in enumerate([trained, *simple]):
-                    scores[which, index, test] = scores_of(each, tested[test])
+                    scores[which, index, test] = scores_of(each, tested[test].cells)
                 first = trained if fold == 0 else first
                 reach(fold * len(shares) + index + 1)
 
@@ -151,11 +152,11 @@ def fitted(model: Any, cells: CellSet) -> Any:
     return clone(model).fit(cells.cells, cells.labels, **groups)  # pyright: ignore[reportAttributeAccessIssue]
 
 
-def scores_of(model: Any, cells: CellSet) -> np.ndarray:
+def scores_of(model: Any, cells: Cells) -> np.ndarray:
     if hasattr(model, "decision_function"):
-        values = model.decision_function(cells.cells)
+        values = model.decision_function(cells)
         return np.stack([-values, values], axis=1) / 2 if values.ndim == 1 else values
-    return model.predict_proba(cells.cells)
+    return model.predict_proba(cells)
 
 
 def testable(cells: CellSet, least_groups: int = 2) -> CellSet:

@@ -44,10 +44,17 @@ def random_field(kinds: list[list[CellImage]], side: int, pixel_um: float, rng: 
                 break
         if taken[inner].mean() > coverage:
             break
-    grain = scipy.ndimage.gaussian_filter(
-        rng.standard_normal((side, side), np.float32), rng.uniform(0.4, 1.5) / pixel_um
-    )
-    return np.float32(gain) * field_um[inner] + grain * np.float32(rng.uniform(0, 0.04) ** 2 / grain.std())
+    return np.float32(gain) * field_um[inner] + _clutter_um(side, pixel_um, rng)
+
+
+def _clutter_um(side: int, pixel_um: float, rng: np.random.Generator) -> np.ndarray:
+    """A real background has grain and specks, which the network must not take for a thin cell."""
+    grain, specks = rng.standard_normal((side, side), np.float32), np.zeros((side, side), np.float32)
+    grain = scipy.ndimage.gaussian_filter(grain, np.exp(rng.uniform(np.log(0.2), np.log(2))) / pixel_um)
+    places = rng.integers(side, size=(2, rng.integers(8)))
+    specks[tuple(places)] = rng.normal(0.03, 0.05, places.shape[1]) / pixel_um**2
+    specks = scipy.ndimage.gaussian_filter(specks, rng.uniform(0.3, 1) / pixel_um)
+    return grain * np.float32(rng.uniform(0, 0.06) ** 2 / grain.std()) + specks
 
 
 def _turned(cell: CellImage, zoom: float, angle: float, most_px: int) -> tuple[np.ndarray, np.ndarray]:

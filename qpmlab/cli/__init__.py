@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from qpmlab.cli import imaging, learning
+from qpmlab.cli import imaging, lab, learning
 
 app = typer.Typer(
     help="Simulate and reconstruct quantitative phase microscopy.",
@@ -16,6 +16,7 @@ app = typer.Typer(
 )
 app.add_typer(imaging.app)
 app.add_typer(learning.app)
+app.add_typer(lab.app)
 
 
 def main() -> None:

@@ -6,7 +6,19 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from qpmlab.cli.options import Fidelity, Folder, Output, Overwrite, Passes, PixelUm, Scope, Seed, Unit, WavelengthUm
+from qpmlab.cli.options import (
+    Fidelity,
+    Folder,
+    Output,
+    Overwrite,
+    Passes,
+    PixelUm,
+    Scheduler,
+    Scope,
+    Seed,
+    Unit,
+    WavelengthUm,
+)
 
 app = typer.Typer()
 
@@ -126,12 +138,17 @@ def generate(
     seed: Seed = 0,
     format: Annotated[str, Option(help="zarr, or tiff for images with a manifest.")] = "zarr",
     fidelity: Fidelity = None,
+    scheduler: Scheduler = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Make a synthetic dataset. After an interruption, the same command goes on where it stopped."""
     from qpmlab.generation import generate
 
-    print(generate(recipe, output, count, seed=seed, format=format, fidelity=fidelity, overwrite=overwrite))
+    print(
+        generate(
+            recipe, output, count, seed=seed, format=format, fidelity=fidelity, scheduler=scheduler, overwrite=overwrite
+        )
+    )
 
 
 @app.command()

@@ -15,3 +15,4 @@ Passes = Annotated[int, Option(min=1, max=2, help="2 if those radians were measu
 Seed = Annotated[int, Option(min=0, max=2**32 - 1, help="The same seed gives the same result.")]
 Fidelity = Annotated[str | None, Option(help="The model for thick specimens: thick, fast or thin.")]
 Folder = Annotated[Path, Option("--output", "-o", help="The folder to write.")]
+Scheduler = Annotated[str | None, Option(help="A Dask scheduler's address, such as tcp://host:8786.")]

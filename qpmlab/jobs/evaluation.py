@@ -1,20 +1,14 @@
 """Evaluations and studies, from files to a folder with their figures and a report."""
 
-import contextlib
-import json
-from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import learn
 from qpmlab.jobs.lessons import Paths, given, lesson
 from qpmlab.jobs.prediction import prediction_rows, write_rows
-from qpmsim import InputError
-from qpmsim.files.images import VERSION
-from qpmsim.files.output import check_output, whole_file
+from qpmlab.reports.files import METRICS, REPORT, result_files, write_metrics
 
-FORMAT_VERSION = 1
-METRICS, REPORT, PREDICTIONS = "metrics.json", "report.html", "predictions.csv"
+PREDICTIONS = "predictions.csv"
 
 
 def evaluate_files(
@@ -32,10 +26,10 @@ def evaluate_files(
     settings = {name: value for name, value in options.items() if value is not None} | {"seed": seed}
     method = given(options, ("folds", "positive", "learning_curve"))
     inputs, classifier, augmenter = lesson(datasets, model, seed, options)
-    with _results(Path(output), (METRICS, REPORT, PREDICTIONS), overwrite, inputs.files) as paths:
+    with result_files(Path(output), (METRICS, REPORT, PREDICTIONS), overwrite, inputs.files) as paths:
         found = learn.evaluate(classifier, inputs.cells(), augmenter=augmenter, seed=seed, verbose=True, **method)
         metrics: dict[str, Any] = {"model": model} | found.metrics | {"settings": settings}
-        _write_json(paths[METRICS], metrics)
+        write_metrics(paths[METRICS], metrics)
         paths[REPORT].write_text(evaluation_report(found, model), encoding="utf-8")
         rows = prediction_rows(found.tested, found.model, found.scores)
         write_rows(paths[PREDICTIONS], (row | {"fold": int(fold)} for row, fold in zip(rows, found.folds, strict=True)))
@@ -63,11 +57,11 @@ def study_files(
 
     method = given(options, ("sizes", "draws"))
     inputs, classifier, augmenter = lesson(datasets, model, seed, options)
-    with _results(Path(output), (METRICS, REPORT), overwrite, inputs.files) as paths:
+    with result_files(Path(output), (METRICS, REPORT), overwrite, inputs.files) as paths:
         study = learn.augmentation_study(
             inputs.cells(), classifier, augmenter=augmenter, seed=seed, verbose=True, **method
         )
-        _write_json(paths[METRICS], {"model": model, "seed": seed} | study)
+        write_metrics(paths[METRICS], {"model": model, "seed": seed} | study)
         paths[REPORT].write_text(study_report(study, model), encoding="utf-8")
     lines = [
         f"{row['cells_a_class']:4} a class, {row['arm']}: {row['balanced_accuracy']:.3f}" for row in study["results"]
@@ -75,24 +69,3 @@ def study_files(
     return "\n".join(
         [f"{Path(output) / REPORT}: balanced accuracy on {study['tested_on']}{inputs.remarks}", *lines, *study["notes"]]
     )
-
-
-@contextlib.contextmanager
-def _results(folder: Path, names: Sequence[str], overwrite: bool, inputs: list[Path]) -> Iterator[dict[str, Path]]:
-    """The files take their places only once all are written. The folder may hold others."""
-    if folder.is_file():
-        raise InputError(f"{folder}: is a file; name a folder")
-    for name in names:
-        check_output(folder / name, overwrite, inputs)
-    existed = folder.exists()
-    try:
-        with contextlib.ExitStack() as files:
-            yield {name: files.enter_context(whole_file(folder / name, overwrite)) for name in names}
-    finally:
-        if not existed and folder.exists() and not any(folder.iterdir()):
-            folder.rmdir()
-
-
-def _write_json(path: Path, record: dict[str, Any]) -> None:
-    stamped = {"qpmsim": VERSION, "format_version": FORMAT_VERSION, **record}
-    path.write_text(json.dumps(stamped, indent=1, default=str), encoding="utf-8")

@@ -12,13 +12,13 @@ import learn
 import qpmsim
 import recon
 from qpmlab.jobs.outputs import check_output_type, describe
+from qpmlab.sweeps.solvers import is_built_in
 from qpmsim.batching import mapped_ahead
 from qpmsim.errors import within
 from qpmsim.files.frames import agreed_pixel_um, frame_files, open_frames, read_frames, recordings
 from qpmsim.files.images import TIFF_SUFFIXES, write_image
 from qpmsim.files.output import spool_beside
 from qpmsim.progress import progress
-from recon.pipeline import METHODS
 
 _MAPS = ("local_focus_um", "height_um")
 
@@ -38,7 +38,7 @@ def reconstruct_files(
     paths, output = frame_files(frames), Path(output)
     empty_paths = frame_files([empty]) if empty else []
     check_output_type(output, TIFF_SUFFIXES, overwrite, [*paths, *empty_paths, scope, solving.get("method") or ""])
-    method = _method(solving.get("method"))
+    method = solving.get("method") if is_built_in(solving.get("method")) else learn.load_solver(solving["method"])
     microscope = qpmsim.load_microscope(scope)
     empty_frames = read_frames(empty_paths).values if empty else None
     with open_frames(paths) as stack, spool_beside(output) as maps:
@@ -81,17 +81,6 @@ def reconstruct_files(
         f"by {first.method} from frames {', '.join(map(str, first.frames_used))}{reordered}"
     )
     return "\n".join([summary, *_findings(found[0], microscope, solving.get("sign", "positive"))])
-
-
-def _method(name: str | Path | None) -> Any:
-    """A built-in one's name, or else the trained reconstruction in that file."""
-    if (
-        name is None
-        or any(name in methods for methods in METHODS.values())
-        or not (Path(name).suffix or Path(name).exists())
-    ):
-        return name
-    return learn.load_solver(name)
 
 
 def _findings(found: dict[str, Any], scope: qpmsim.Microscope, sign: str) -> list[str]:

@@ -62,7 +62,7 @@ def _errors(found: Evaluation) -> Iterator[Picture]:
     else:
         values, name = margins(found.scores, found.positive), "decision value"
         caption = f"Decision values. Cells right of the line were taken for {found.classes[found.positive]}."
-    yield picture(plots.histograms(values, found.tested.labels, name), caption)
+    yield picture(plots.histograms(values, found.tested.labels, name, line=0), caption)
     yield picture(
         plots.confusion_matrix(np.array(found.metrics["confusion"]), found.classes.tolist()),
         "The confusion matrix, in cells.",

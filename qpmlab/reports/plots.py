@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import scipy
+from matplotlib import ticker
 from matplotlib.figure import Figure
 from sklearn.manifold import TSNE
 from sklearn.metrics import roc_curve
@@ -20,12 +21,20 @@ def legend(axes: Any, handles: Sequence[Any], names: Iterable[str]) -> None:
     axes.legend(handles, [f" {name[:40]}" for name in names], frameon=False, fontsize=8)
 
 
+def plain_log_x(axes: Any) -> None:
+    """The usual labels of a logarithmic axis are mathematics, which is switched off."""
+    axes.set_xscale("log")
+    axes.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 3)))
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.xaxis.set_minor_formatter(ticker.NullFormatter())
+
+
 def trade_off(contests: Mapping[str, Contest], baselines: Sequence[Contest], det: bool) -> Figure:
     """ROC curves, or DET curves on normal-deviate axes."""
     axes, handles = (figure := new_figure()).subplots(), []
     scale = (lambda rate: scipy.special.ndtri(np.clip(rate, 1e-3, 1 - 1e-3))) if det else (lambda rate: rate)
-    for index, pair in enumerate(zip(contests.values(), baselines, strict=True)):
-        for contest, style in zip(pair, ("-", ":"), strict=True):
+    for style, kind in (("-", contests.values()), (":", baselines)):
+        for index, contest in enumerate(kind):
             alarms, hits, _ = roc_curve(*contest)
             handles += axes.plot(scale(alarms), scale(1 - hits if det else hits), style, color=f"C{index}")
     if det:
@@ -34,11 +43,11 @@ def trade_off(contests: Mapping[str, Contest], baselines: Sequence[Contest], det
             axis.set_ticks(scale(percents / 100), [f"{percent:g} %" for percent in percents])
         axes.set(xlim=(-3.2, 1), ylim=(-3.2, 1))
     axes.set(xlabel="1 − specificity", ylabel="1 − sensitivity" if det else "sensitivity")
-    legend(axes, handles[::2], list(contests))
+    legend(axes, handles[: len(contests)], contests)
     return figure
 
 
-def histograms(values: np.ndarray, labels: np.ndarray, name: str) -> Figure:
+def histograms(values: np.ndarray, labels: np.ndarray, name: str, line: float | None = None) -> Figure:
     axes, classes = (figure := new_figure()).subplots(), np.unique(labels)
     low, high = np.quantile(values, [0.002, 0.998])
     edges = np.histogram_bin_edges(values, 36, (low, high))
@@ -46,7 +55,8 @@ def histograms(values: np.ndarray, labels: np.ndarray, name: str) -> Figure:
         axes.stairs(np.histogram(values[labels == label].clip(low, high), edges)[0], edges, fill=True, alpha=0.55)
         for label in classes
     ]
-    axes.axvline(0, color="k", linewidth=0.8)
+    if line is not None:
+        axes.axvline(line, color="k", linewidth=0.8)
     axes.set(xlabel=name, ylabel="cells")
     legend(axes, bars, classes)
     return figure
@@ -64,10 +74,31 @@ def confusion_matrix(counts: np.ndarray, classes: Sequence[str]) -> Figure:
     return figure
 
 
-def lines(x: Sequence[float], series: Mapping[str, Sequence[float]], **labels: Any) -> Figure:
+def lines(x: Any, series: Mapping[Any, Any], level: float | None = None, **labels: Any) -> Figure:
+    """Series that are only numbered get no legend."""
     axes = (figure := new_figure()).subplots()
-    legend(axes, [axes.plot(x, y, "o-" if len(x) < 12 else "-")[0] for y in series.values()], list(series))
+    handles = [axes.plot(x, y, "o-" if len(x) < 12 else "-", markersize=4)[0] for y in series.values()]
+    if all(isinstance(name, str) for name in series):
+        legend(axes, handles, series)
+    if level is not None:
+        axes.axhline(level, color="k", linewidth=0.8)
     axes.set(**labels)
+    return figure
+
+
+def gallery(
+    images: Mapping[str, np.ndarray], columns: int, width: float, height: float, scales: bool = False
+) -> Figure:
+    """Each image takes this many inches. Without `scales` of their own, all share one."""
+    rows = -(-len(images) // columns)
+    figure, shared = new_figure(width * columns, height * rows), np.nanquantile(list(images.values()), [0.001, 0.999])
+    for index, (title, image) in enumerate(images.items(), 1):
+        axes = figure.add_subplot(rows, columns, index)
+        drawn = axes.imshow(image, cmap="gray", clim=None if scales else shared)
+        if scales:
+            figure.colorbar(drawn, shrink=0.8)
+        axes.set_title(title, fontsize=9)
+        axes.set_axis_off()
     return figure
 
 

@@ -1,0 +1,1 @@
+"""The two papers, reproduced on synthetic cells."""

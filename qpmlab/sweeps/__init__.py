@@ -1,0 +1,1 @@
+"""Sweeps of any setting, through the whole chain from phantom to classifier."""

@@ -1,0 +1,1 @@
+"""Where a classifier or a solver breaks."""
