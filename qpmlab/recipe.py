@@ -148,7 +148,9 @@ def _microscope_table(table: Mapping[str, Any], folder: Path) -> dict[str, Any]:
         raise InputError("`fidelity` belongs at the top of the recipe")
     if "preset" not in changes:
         return changes
-    return _merged(read_table(locate(Text()("preset", changes.pop("preset")), PRESETS, "preset", folder)), changes)
+    preset = read_table(locate(Text()("preset", changes.pop("preset")), PRESETS, "preset", folder))
+    preset.pop("fidelity", None)  # The recipe's own counts.
+    return _merged(preset, changes)
 
 
 def _merged(base: Any, changes: Any) -> Any:

@@ -23,12 +23,22 @@ def test_round_trip_example():
     assert example["found_pg"] == pytest.approx(float(example["true_pg"]), rel=0.04)
 
 
-def test_readme_shows_that_example():
-    assert blocks(ROOT / "README.md", "python")[0] in (ROOT / "examples/round_trip.py").read_text(encoding="utf-8")
+def test_readme_shows_the_sweep_example():
+    assert blocks(ROOT / "README.md", "python")[0] in (ROOT / "examples/three_way_sweep.py").read_text(encoding="utf-8")
 
 
 def test_fit_focus_example():
     assert runpy.run_path(str(ROOT / "examples/fit_focus.py"))["focus_um"] == pytest.approx(1.2, abs=0.01)
+
+
+def test_sweep_example():
+    error_nm = runpy.run_path(str(ROOT / "examples/three_way_sweep.py"))["found"].rmse_nm.mean(["bump_height", "cell"])
+    assert (error_nm.diff("photons") < 0).all() and error_nm[0, -1] > error_nm[2, -1] < error_nm[-1, -1]
+
+
+def test_augmentation_example():
+    example = runpy.run_path(str(ROOT / "examples/augment_measured.py"))
+    assert min(example["masses_pg"]) < example["measured"].dry_mass_pg < max(example["masses_pg"])
 
 
 def test_python_page_runs():

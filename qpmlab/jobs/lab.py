@@ -133,7 +133,10 @@ def stress_files(
         f"  {name}: {each['trusted'][0]:.4g} to {each['trusted'][1]:.4g}" for name, each in found["nuisances"].items()
     ]
     flipped = sum(flip.get("confirmed", False) for flip in found["flips"])
-    first = f"{Path(output) / REPORT}: balanced accuracy {found['balanced_accuracy']:.3f} on {found['tested_on']}; trusted for"
+    first = (
+        f"{Path(output) / REPORT}: balanced accuracy {found['balanced_accuracy']:.3f} on {found['tested_on']}; "
+        "trusted for"
+    )
     return "\n".join(
         [first, *lines, f"A plausible change flips {flipped} of the {len(found['flips'])} cells searched."]
     )

@@ -38,7 +38,8 @@ def reconstruct_files(
     paths, output = frame_files(frames), Path(output)
     empty_paths = frame_files([empty]) if empty else []
     check_output_type(output, TIFF_SUFFIXES, overwrite, [*paths, *empty_paths, scope, solving.get("method") or ""])
-    method = solving.get("method") if is_built_in(solving.get("method")) else learn.load_solver(solving["method"])
+    trained = not is_built_in(solving.get("method"))
+    options: dict[str, Any] = solving | {"method": learn.load_solver(solving["method"])} if trained else solving
     microscope = qpmsim.load_microscope(scope)
     empty_frames = read_frames(empty_paths).values if empty else None
     with open_frames(paths) as stack, spool_beside(output) as maps:
@@ -48,7 +49,7 @@ def reconstruct_files(
 
         def solved(item: tuple[int, np.ndarray]) -> recon.Reconstruction:
             with within(f"time point {item[0]}") if timed else contextlib.nullcontext():
-                return recon.reconstruct(item[1], microscope, empty=empty_frames, **solving | {"method": method})
+                return recon.reconstruct(item[1], microscope, empty=empty_frames, **options)
 
         items, found = enumerate(map(stack.read, numbers)), []
         first = solved(next(items))  # Alone, so that it is compiled once.
@@ -70,7 +71,7 @@ def reconstruct_files(
             files=[path.name for path in paths],
             empty=[path.name for path in empty_paths],
             **{"background": None} | solving | {"method": first.method},
-            **({"trained_by": Path(solving["method"]).name} if callable(method) else {}),
+            **({"trained_by": Path(solving["method"]).name} if trained else {}),
             **({"origin": "synthetic"} if "specimen" in stack.record else {}),
             frames_used=first.frames_used,
             diagnostics=found if timed else found[0],

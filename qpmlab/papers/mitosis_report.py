@@ -20,8 +20,9 @@ def summary(metrics: Found) -> str:
 def report(metrics: Found, images: Found) -> str:
     lead = (
         "Li et al. (Chinese Optics Letters 2021) told dividing cells from cells that only round up, by a network on "
-        f"through-focus phase images. Here {metrics['frames']} frames of {metrics['time_lapses']} phantom time-lapses go "
-        "through the same kind of microscope, reconstruction and classifiers. No classifier sees a true OPL."
+        f"through-focus phase images. Here {metrics['frames']} frames of {metrics['time_lapses']} phantom "
+        "time-lapses go through the same kind of microscope, reconstruction and classifiers. No classifier sees a "
+        "true OPL."
     )
     notes = [
         "Our figures are synthetic; the paper's were measured. The phantoms were not tuned to any of its scores. "
@@ -102,12 +103,13 @@ def _performance(metrics: Found, images: Found) -> Section:
         for name, each in metrics["folds_by_cell"].items()
     }
     text = (
-        "Five folds, with 95 % intervals; mitosis is positive. The paper does not say that a cell's frames were kept in "
-        "one fold. Splitting by frame lets a model recognise a cell that it has met, and changes the accuracy by "
+        "Five folds, with 95 % intervals; mitosis is positive. The paper does not say that a cell's frames were "
+        "kept in one fold. Splitting by frame lets a model recognise a cell that it has met, and changes the "
+        "accuracy by "
         + ", ".join(f"{gain:+.3f} on {name}" for name, gain in gains.items())
-        + ". Only the figures by cell tell how a new cell would fare. Our AlexNet has a quarter of the channels, sees 99 "
-        "pixels, and was pretrained on other synthetic cells, not on ImageNet. How far the two kinds of phantom differ in "
-        "mass and in chromatin is assumed, and sets these scores."
+        + ". Only the figures by cell tell how a new cell would fare. Our AlexNet has a quarter of the channels, sees "
+        "99 pixels, and was pretrained on other synthetic cells, not on ImageNet. How far the two kinds of phantom "
+        "differ in mass and in chromatin is assumed, and sets these scores."
     )
     return Section("Performance", text, table)
 

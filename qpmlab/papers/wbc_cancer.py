@@ -135,7 +135,8 @@ def _from_fields(recipe: Recipe, scale: Scale, seed: int) -> tuple[dict[str, Cel
             planned = planned.planned_for(scene)
             frames = planned.record(scene, jax.random.fold_in(jax.random.key(seed), 2 * index + number))
             for name, samples in kept.items():
-                opl_um = np.asarray(recon.reconstruct(frames, scope, **recipe.reconstruction | {"method": name}).opl_um)
+                options: dict[str, Any] = recipe.reconstruction | {"method": name}
+                opl_um = np.asarray(recon.reconstruct(frames, scope, **options).opl_um)
                 shown.setdefault(label, (np.asarray(frames[0]), opl_um))
                 whole = (cell for cell in learn.cut_cells(opl_um, scope.pixel_um) if _is_one_whole(cell))
                 samples += [
@@ -154,7 +155,7 @@ def _scenes(recipe: Recipe, number: int, scope: qpmsim.Microscope, seed: int) ->
     field_um = np.array(scope.field_shape) * scope.pixel_um
     for index in itertools.count():
         culture = phantoms.Culture(
-            lambda _: recipe.draw(seed, next(rows)).phantom.replace(shape=None),
+            [lambda _: recipe.draw(seed, next(rows)).phantom.replace(shape=None)],
             field_um,
             coverage=(0.075, 0.22)[number],
             touching=0,
@@ -233,7 +234,8 @@ def _decisions(model: Any, cells: list[list[learn.CellImage]]) -> np.ndarray:
 
 def _bumps(disturbed: dict[str, Any], models: dict[str, Any]) -> dict[str, Any]:
     curves = {}
-    for phantom, trained in itertools.product(("dome", "cells"), ("n-step", "matched")):
+    shown, training = {"the dome": "dome", "white blood cells": "cells"}, {"natural": "n-step", "matched": "matched"}
+    for (what, phantom), (sizes, trained) in itertools.product(shown.items(), training.items()):
         values = _decisions(models[trained], disturbed[phantom]).mean(axis=0)
         after = int(np.argmax(values < 0))
         crossing = (
@@ -241,8 +243,7 @@ def _bumps(disturbed: dict[str, Any], models: dict[str, Any]) -> dict[str, Any]:
             if after
             else None
         )
-        name = f"{'paper phantom' if phantom == 'dome' else 'white blood cells'}, {'matched' if trained == 'matched' else 'natural'} sizes"
-        curves[name] = {"decisions": values.tolist(), "crossing": crossing}
+        curves[f"{what}, trained on {sizes} sizes"] = {"decisions": values.tolist(), "crossing": crossing}
     return {"heights": BUMP_HEIGHTS, "curves": curves}
 
 

@@ -18,14 +18,17 @@ Found = dict[str, Any]
 
 def summary(metrics: Found) -> str:
     ours, theirs = metrics["classifiers"][HOG], PAPER["classifiers"][HOG]
-    return f"{HOG} on {metrics['cells']} synthetic cells has an AUC of {ours['auc']:.3f}; the paper measured {theirs['auc']}"
+    return (
+        f"{HOG} on {metrics['cells']} synthetic cells has an AUC of {ours['auc']:.3f}; the paper measured "
+        f"{theirs['auc']}"
+    )
 
 
 def report(metrics: Found, images: Found) -> str:
     lead = (
-        "Ozaki et al. (PLoS ONE 2019) told white blood cells from five cancer lines by the texture of their phase images. "
-        f"Here {metrics['cells']} phantoms in {metrics['fields']} fields go through the same kind of interferometer, "
-        "reconstruction and classifiers. No classifier sees a true OPL."
+        "Ozaki et al. (PLoS ONE 2019) told white blood cells from five cancer lines by the texture of their phase "
+        f"images. Here {metrics['cells']} phantoms in {metrics['fields']} fields go through the same kind of "
+        "interferometer, reconstruction and classifiers. No classifier sees a true OPL."
     )
     notes = ["Our figures are synthetic; the paper's were measured. The phantoms were not tuned to any of its scores."]
     notes += ["This is the quick run, of few and thin cells. Its figures mean little."] * metrics["quick"]
@@ -152,11 +155,11 @@ def _bumps(metrics: Found, images: Found) -> Section:
     windows = np.array([window_of(cell, cell.pixel_um, "path-length") for cell in images["domes"][0]])[[0, 2, 4, 6, 7]]
     shown = glyphs([f"{height:.3g} %" for height in heights[[0, 2, 4, 6, 7]]], hog(windows), windows)
     text = (
-        "The paper gave its classifier a flat top with 49 bumps, as an image. Ours is a dome of 12 µm with that OPL/PL, "
-        "imaged and reconstructed, so the optics blur bumps that are 1.2 µm apart. The same is done to white blood cell "
-        "phantoms of that size, and for a classifier trained on natural and on matched sizes. Our values are Eq. 3's "
-        "distances; no two HOG vectors are more than 8.5 apart, so the paper's range of 7.3 suggests w·x + b undivided. "
-        "Compare the crossings, which no scale changes."
+        "The paper gave its classifier a flat top with 49 bumps, as an image. Ours is a dome of 12 µm with that "
+        "OPL/PL, imaged and reconstructed, so the optics blur bumps that are 1.2 µm apart. The same is done to "
+        "white blood cell phantoms of that size, and for a classifier trained on natural and on matched sizes. Our "
+        "values are Eq. 3's distances; no two HOG vectors are more than 8.5 apart, so the paper's range of 7.3 "
+        "suggests w·x + b undivided. Compare the crossings, which no scale changes."
     )
     return Section(
         "Decision value against bump height",
@@ -183,7 +186,8 @@ def _robustness(metrics: Found, images: Found) -> Section:
     )
     text = (
         f"Turning a cell scatters its decision value by {turned['scatter']:.3f}, and changes the class of "
-        f"{turned['changed_class']} of {len(turned['decisions'])} cells. The paper found its classifier robust to rotation, and 500 cells enough."
+        f"{turned['changed_class']} of {len(turned['decisions'])} cells. The paper found its classifier robust to "
+        "rotation, and 500 cells enough."
     )
     return Section(
         "Rotation and the learning curve",
@@ -203,9 +207,11 @@ def _defocus(metrics: Found, images: Found) -> Section:
     }
     text = (
         "The paper argued that defocus smooths cancer cells, raises their decision values and so costs specificity; it "
-        f"did not refocus. On {plain['cells']} further cells, specificity is {plain['specificity'][foci_um.index(0)]:.2f} in focus and at worst "
-        f"{min(plain['specificity']):.2f} within {max(foci_um)} µm, and sensitivity at worst {min(plain['sensitivity']):.2f}. With refocusing, "
-        f"in training too, the worst are {min(sharp['specificity']):.2f} and {min(sharp['sensitivity']):.2f}. It cannot restore what a wide source has blurred."
+        f"did not refocus. On {plain['cells']} further cells, specificity is "
+        f"{plain['specificity'][foci_um.index(0)]:.2f} in focus and at worst {min(plain['specificity']):.2f} within "
+        f"{max(foci_um)} µm, and sensitivity at worst {min(plain['sensitivity']):.2f}. With refocusing, in training "
+        f"too, the worst are {min(sharp['specificity']):.2f} and {min(sharp['sensitivity']):.2f}. It cannot restore "
+        "what a wide source has blurred."
     )
     pictures = [
         picture(
@@ -224,7 +230,8 @@ def _matched(metrics: Found, images: Found) -> Section:
     figures = metrics["matched_sizes"]
     text = (
         "Circulating tumour cells overlap white blood cells in size. With one distribution of diameters for both, the "
-        f"diameter's AUC is {figures['Diameter']['auc']:.2f} and HOG's {figures[HOG]['auc']:.2f}. What remains is the difference in "
-        "texture and index that the phantoms were given, which is assumed: it shows what the method can see, not what blood holds."
+        f"diameter's AUC is {figures['Diameter']['auc']:.2f} and HOG's {figures[HOG]['auc']:.2f}. What remains is "
+        "the difference in texture and index that the phantoms were given, which is assumed: it shows what the "
+        "method can see, not what blood holds."
     )
     return Section("Beyond the paper: matched sizes", text, _scores(figures, None))

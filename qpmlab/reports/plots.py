@@ -126,7 +126,7 @@ def weight_bars(weights: np.ndarray, names: Sequence[str], classes: Sequence[str
     bars = [
         axes.barh(np.arange(len(chosen)) + index * height, row[chosen], height) for index, row in enumerate(weights)
     ]
-    axes.set_yticks(np.arange(len(chosen)) + 0.4 - height / 2, [names[at] for at in chosen.tolist()])
+    axes.set_yticks(np.arange(len(chosen)) + 0.4 - height / 2, np.array(names)[chosen])
     axes.set(xlabel="weight")
     legend(axes, bars, classes)
     return figure

@@ -38,7 +38,10 @@ def stress_report(found: dict[str, Any]) -> str:
             said += ["flips" if flip["confirmed"] else "does not flip", f"{flip['with_other_noise']:.0%}"]
         flips.append([str(flip["cell"]), flip["predicted"], *said])
     limits = ", ".join(f"{name} {unit:g}" for name, unit in found["plausible"].items())
-    lead = f"On {found['tested_on']} at the {found['fidelity']} fidelity. Undisturbed, the balanced accuracy is {found['balanced_accuracy']:.3f}."
+    lead = (
+        f"On {found['tested_on']} at the {found['fidelity']} fidelity. Undisturbed, the balanced accuracy is "
+        f"{found['balanced_accuracy']:.3f}."
+    )
     notes = (
         []
         if found["labelled"]
@@ -85,7 +88,8 @@ def league_report(found: dict[str, Any]) -> str:
         f"{row['solver']} failed on {row['failed']} cells: {row['error']}" for row in found["results"] if row["failed"]
     ]
     about = (
-        "RMSE and mass are over the whole field. The resolution is the period below which the ring correlation with the "
-        "truth stays under a half, so it depends on the cells too. The time is the median of calls after the first."
+        "RMSE and mass are over the whole field. The resolution is the period below which the ring correlation with "
+        "the truth stays under a half, so it depends on the cells too. The time is the median of calls after the "
+        "first."
     )
     return page("League of solvers", lead, notes, [Section("Best first", about, league_table(found))])

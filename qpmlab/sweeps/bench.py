@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import operator
+import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -13,7 +14,7 @@ import numpy as np
 from learn.cells import CellImage, cut_cells
 from learn.evaluation.metrics import margins
 from learn.evaluation.validation import scores_of
-from phantoms import Phantom, Truth
+from phantoms import Phantom
 from qpmlab.planning import enlarged_to, plan_needed
 from qpmlab.sweeps.axes import Point
 from qpmlab.sweeps.metrics import Metric
@@ -49,7 +50,7 @@ class Bench:
         self.setup, self._lanes, self._metrics, self._classifier = setup, lanes, metrics, classifier
         self._traced = {setting.path for setting in varied if not is_static(setting.path)}
         self._scope = functools.lru_cache(4096)(lambda changes: changed(setup.scope, dict(changes)))
-        self._imager, self._solver = functools.cache(self._new_imager), functools.cache(self._new_solver)
+        self._imager, self._solver = _built_once(self._new_imager), _built_once(self._new_solver)
         self.plan = setup.scope.plan
         for changes in dict.fromkeys(_changes(point, "true", "optics") for point in survey):
             with contextlib.suppress(InputError):  # Such a point fails on its own.
@@ -106,7 +107,7 @@ class Bench:
         by_optics: dict[Changes, list[int]],
         points: Sequence[Point],
         rows: list[Row],
-    ) -> Iterator[tuple[int, np.ndarray, Truth, float]]:
+    ) -> Iterator[tuple[int, np.ndarray, Any, float]]:
         """For each point that does not fail: its index, its map, the truth and the pixel size."""
         scopes, parts = [self._scope(optics) for optics in by_optics], [self._split(optics) for optics in by_optics]
         need = functools.reduce(operator.or_, (each.plan for each in scopes), self._need(scopes[0], phantom))
@@ -187,6 +188,17 @@ class Bench:
             return solve(frames, changed(self.setup.scope, dict(fixed) | traced | {"plan": plan}))
 
         return lambda frames, assumed: compiled(frames, self._split(assumed)[1], self.plan | self._scope(assumed).plan)
+
+
+def _built_once(build: Callable[..., Any]) -> Callable[..., Any]:
+    """Threads that each built their own function would each compile it."""
+    cached, lock = functools.cache(build), threading.Lock()
+
+    def built(*settings: Any) -> Any:
+        with lock:
+            return cached(*settings)
+
+    return built
 
 
 @jax.jit

@@ -19,13 +19,13 @@ from qpmsim.files.toml import read_table
 from qpmsim.microscopes import FIDELITY
 from qpmsim.settings import Number
 
-MAX_CELLS = 100_000
+USUAL_CELLS, MAX_CELLS = 20, 100_000
 
 
 class Specimen(NamedTuple):
     phantom: phantoms.Phantom
     label: str
-    key: np.ndarray
+    key: Any
     """The data of its noise's key, which is the same at every point."""
     group: str
 
@@ -47,14 +47,10 @@ def set_up(
 ) -> Setup:
     """`cells` is a recipe, a population, one or more phantoms, or measured cells; by name, by path or as itself."""
     source = _opened(cells, reading) if isinstance(cells, str | Path) else cells
-    count = int(
-        Number(1, MAX_CELLS, whole=True)(
-            "repeats",
-            len(source) if repeats is None and isinstance(source, list) else 20 if repeats is None else repeats,
-        )
-    )
-    reconstruction, own = {}, isinstance(source, Recipe) and scope is None
-    if own:
+    usual = len(source) if isinstance(source, list) else USUAL_CELLS
+    count = int(Number(1, MAX_CELLS, whole=True)("repeats", usual if repeats is None else repeats))
+    reconstruction = {}
+    if isinstance(source, Recipe) and scope is None:
         if source.varying:
             raise InputError(f"the recipe varies the microscope's `{min(source.varying)}`; give a `scope`")
         scope, reconstruction = source.scopes[0], dict(source.reconstruction)

@@ -49,7 +49,8 @@ def test_steps_designed_for_a_solver_spread_around_the_circle(run):
     write_table("scope.toml", {"kind": scope.kind} | scope.to_table())
     write_table("cell.toml", {"kind": "sphere", "diameter_um": 10, "index": 1.337, "shape": [32, 32]})
     Path("mine.py").write_text(
-        "import jax.numpy as jnp, recon\ndef plain(frames, scope):\n    return jnp.angle(recon.fringe_field(frames, scope.steps_deg)) / 20.1"
+        "import jax.numpy as jnp, recon\ndef plain(frames, scope):\n    return jnp.angle(recon.fringe_field(frames, "
+        "scope.steps_deg)) / 20.1"
     )
     command = "design cell.toml --scope scope.toml --fidelity thin --objective mine.py:plain -o best.toml --vary"
     assert "cannot be designed" in run(f"{command} photons=1:9", fails=True)

@@ -84,11 +84,11 @@ def test_own_functions_failed_points_and_stages_left_alone(monkeypatch):
 def test_random_samples_of_measured_cells_through_a_classifier():
     training, cells = (dish(("small", "bumpy"), 6, seed=seed) for seed in (0, 1))
     model = learn.classifier("mass-forest").fit(training.cells, training.labels)
-    axes = {"mass": {"loguniform": [0.2, 4]}, "photons": [1e3, 1e4], "method": "n-step", "background": "none"}
+    axes = {"mass": {"uniform": [0.1, 1.1]}, "photons": [1e3, 1e4], "method": "n-step", "background": "none"}
     found = qpmlab.sweep(cells, axes, SCOPE, repeats=2, samples=8, classifier=model)
     assert found.origin == "measured cells, imaged again" and found.label.values.tolist() == ["bumpy", "small"]
     assert set(found.predicted[found.mass < 0.4].values.ravel()) == {"small"}
-    assert set(found.predicted[found.mass > 2.5].values.ravel()) == {"bumpy"}
+    assert found.correct[found.mass > 0.9].min() == 1
 
 
 def test_resolution_is_the_period_that_a_filter_cuts():
@@ -193,7 +193,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_same(run):
             os.kill(victim, signal.SIGKILL)
         return np.arctan2(frames[1] - frames[3], frames[0] - frames[2]) / 20
 
-    with distributed.LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address=None) as cluster:
+    with distributed.LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0") as cluster:
         address, environment = cluster.scheduler_address, os.environ | {"JAX_NUM_CPU_DEVICES": "2"}
         command = [
             sys.executable,
@@ -237,7 +237,7 @@ assert qpmsim.batched(lambda x: 2 * x)(np.arange(5)).tolist() == [0, 2, 4, 6, 8]
 
 
 def test_stress_finds_where_a_classifier_by_mass_breaks(run):
-    """A classifier that parts domes by their peaks, which defocus and bumps move."""
+    """A classifier that parts domes by their mass, which defocus and bumps move."""
     write_study()
     low, high = (DOME.replace(height_um=height, label=label) for height, label in ((4.0, "low"), (4.6, "high")))
     maps = [
@@ -255,14 +255,16 @@ def test_stress_finds_where_a_classifier_by_mass_breaks(run):
         200,
         2000,
     ]
-    print(found["flips"])
+    [flip] = found["flips"]
+    assert (flip["becomes"], flip["confirmed"]) == ("high", True) and 0.05 < flip["size"] < 1
 
 
 def test_the_league_ranks_own_solvers_among_the_built_in(run):
     write_study()
     Path("bad.py").write_text("def broken(frames, scope):\n    raise RuntimeError('<b>')")
     said = run(
-        "league dome.toml --scope scope.toml --solver bad.py:broken --solver mine.py:arctangent --built-in n-step --repeats 3 -o out"
+        "league dome.toml --scope scope.toml --solver bad.py:broken --solver mine.py:arctangent --built-in n-step "
+        "--repeats 3 -o out"
     )
     rows = {row["solver"]: row for row in json.loads(Path("out/metrics.json").read_text())["results"]}
     assert list(rows)[-1] == "broken" and (rows["broken"]["failed"], rows["broken"]["rmse_nm"]) == (3, None)
