@@ -126,7 +126,7 @@ SCOPES = {
     "NA 0.3": {"wavelength_um": 0.65, "na": 0.3, "pixel_um": PIXEL_UM, "coherence": 0.4, "defocus_um": [-6, 6]},
 }
 UNSEEN = [f"field{number:02}" for number in (0, 6, 10, 16, 18, 20)]
-"""Never trained on, nor looked at while the network was designed."""
+"""Never trained on."""
 
 
 def solver():
@@ -137,7 +137,9 @@ def solver():
         print(f"{name}: trained in {time.perf_counter() - start:.0f} s. RMSE in nm, that of the middle, and mass")
         for group, opl_um, mask in fields():
             if group in UNSEEN:
-                opl_um = scipy.ndimage.zoom(levelled_around(np.float32(opl_um), mask), PIXEL_UM / scope.pixel_um)
+                opl_um = scipy.ndimage.zoom(
+                    levelled_around(np.float32(opl_um), mask, PIXEL_UM), PIXEL_UM / scope.pixel_um
+                )
                 corner = len(opl_um) // 2 - 288
                 opl_um = opl_um[corner : corner + 576, corner : corner + 576]
                 ideal = truth.abbe(scope, opl_um, points=150, grid=640)[:, 32:-32, 32:-32]

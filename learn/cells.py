@@ -106,7 +106,7 @@ def cut_cells(
         opl_um, numbers = found.opl_um, _renumbered(found.labels, np.asarray(numbers, int))
     else:
         numbers = np.asarray(numbers, int)
-        opl_um = levelled_around(opl_um, numbers)
+        opl_um = levelled_around(opl_um, numbers, pixel_um)
     if intensity is not None and np.shape(intensity) != opl_um.shape:
         raise InputError(f"the intensity is {np.shape(intensity)}, but the map {opl_um.shape}")
     return list(crops(opl_um, pixel_um, numbers, intensity))

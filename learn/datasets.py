@@ -22,6 +22,8 @@ from qpmsim.files.maps import load_mask, open_maps
 from qpmsim.progress import progress
 
 MAX_CELLS = 200_000
+READING = ("unit", "wavelength_um", "passes", "pixel_um")
+"""The options that say how to read a map from elsewhere."""
 
 MEASURED, SYNTHETIC, AUGMENTED, FITTED = "measured", "synthetic", "augmented", "fitted"
 """An augmented cell is made from one other, whose group it keeps; a fitted one from all the cells of its class."""
@@ -190,9 +192,14 @@ def _listed(entry: Entry, reading: Mapping[str, Any]) -> dict[str, list[Sample]]
             opl_um, source = maps.plane(int(number)), f"{entry.path}[{number}]" if place else str(entry.path)
             with within(source):
                 bright = None if light is None else _relative(light[place])
-                cells = cut_cells(opl_um, maps.pixel_um, None if masks is None else masks[place], bright, generated)
-            if origin in (AUGMENTED, FITTED):
-                cells = [dataclasses.replace(cell, derived=True) for cell in cells]
+                numbers = None if masks is None else masks[place]
+                if numbers is not None and maps.record.get("levelled"):  # One of augment's crops.
+                    crop = CellImage(opl_um, numbers, maps.pixel_um, None if light is None else light[place])
+                    cells = [
+                        dataclasses.replace(crop, border=maps.record["border"], derived=origin in (AUGMENTED, FITTED))
+                    ]
+                else:
+                    cells = cut_cells(opl_um, maps.pixel_um, numbers, bright, generated)
             images[source] = [Sample(cell, entry.label, entry.group, origin, source) for cell in cells]
     return images
 

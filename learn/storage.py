@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -79,5 +80,7 @@ def fingerprint(*trees: Any) -> str:
     """Tells whether a checkpoint belongs to these data and settings."""
     digest = hashlib.sha256()
     for leaf in jax.tree.leaves(trees):
-        digest.update(np.ascontiguousarray(leaf).data if hasattr(leaf, "shape") else repr(leaf).encode())
+        digest.update(
+            np.ascontiguousarray(leaf).data if hasattr(leaf, "shape") else re.sub(r" at 0x\w+", "", repr(leaf)).encode()
+        )
     return digest.hexdigest()

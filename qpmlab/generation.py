@@ -10,7 +10,7 @@ from typing import Any
 
 from qpmlab.cluster import on_cluster
 from qpmlab.contact_sheet import SHEET, draw_contact_sheet
-from qpmlab.recipe import Recipe, load_recipe
+from qpmlab.recipe import MAX_COUNT, Recipe, load_recipe
 from qpmlab.resumable import check_folder, resumable_folder
 from qpmlab.samples import SEED, Batch, Sampler
 from qpmsim import Dataset, InputError
@@ -20,7 +20,6 @@ from qpmsim.files.images import VERSION
 from qpmsim.progress import progress
 from qpmsim.settings import Number, Text
 
-MAX_COUNT = 10**8
 MAX_FIELD_PIXELS = 1024**2
 
 

@@ -19,6 +19,8 @@ from qpmsim.microscopes import FIDELITY
 from qpmsim.settings import Number, Text, refuse_unknown
 
 BUILT_IN = Path(str(resources.files("qpmlab") / "recipes"))
+MAX_COUNT = 10**8
+"""The most rows of a dataset."""
 
 
 class Strain(NamedTuple):

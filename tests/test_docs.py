@@ -2,6 +2,7 @@
 
 import re
 import runpy
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,8 @@ import pytest
 import phantoms
 import qpmlab
 import qpmsim
+from qpmlab.sweeps.running import checked_axes
+from qpmlab.sweeps.specimens import set_up
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -47,6 +50,12 @@ def test_python_page_runs():
     assert names["stack"].shape == (5, 2, 96, 96)
 
 
+def test_classifiers_page_runs():
+    names = {}
+    exec("\n".join(blocks(ROOT / "docs/classifiers.md", "python")), names)
+    assert abs(names["slopes"]).max() > 0 == abs(names["slopes"][names["dome_um"][0] == 0]).max()
+
+
 def test_property_example():
     runpy.run_path(str(ROOT / "examples/property_test.py"))["test_within_5_nm"]()
     assert blocks(ROOT / "docs/strategies.md", "python")[0] in (ROOT / "examples/property_test.py").read_text("utf-8")
@@ -64,7 +73,11 @@ def test_phantoms_page_runs():
 @pytest.mark.parametrize("text", [block for page in PAGES for block in blocks(page, "toml")])
 def test_toml_blocks_load(tmp_path, text):
     (tmp_path / "block.toml").write_text(text, encoding="utf-8")
-    if "[[cells]]" in text:
+    if "[axes]" in text:
+        study = tomllib.loads(text)
+        setup = set_up(study["cells"], study["scope"], study["repeats"], study["seed"], study["fidelity"])
+        assert len(checked_axes(study["axes"], setup, None, 0)) == 400
+    elif "[[cells]]" in text:
         assert qpmlab.load_recipe(tmp_path / "block.toml").draw(0, 0).label
     elif "population =" in text:
         assert phantoms.load_population(tmp_path / "block.toml").extremes

@@ -15,11 +15,12 @@ from learn.augmentation.population import fitted_cells
 from learn.augmentation.specimen import as_specimen, deformed
 from learn.cells import CellImage, crops, remembered
 from learn.datasets import AUGMENTED, FITTED, MEASURED, SYNTHETIC, CellSet, Sample
-from qpmsim import Microscope, OplMap
+from qpmsim import InputError, Microscope, OplMap
 from qpmsim.batching import mapped_ahead
 from qpmsim.errors import within
 from qpmsim.progress import progress
 from qpmsim.settings import MICROMETRES, Number
+from recon.pipeline import check_options
 
 _RANGES = {
     "copies": Number(0, 1000, whole=True),
@@ -50,6 +51,10 @@ class Augmenter:
     def __post_init__(self) -> None:
         for name, parse in _RANGES.items():
             parse(name, getattr(self, name))
+        if self.scope is not None:
+            check_options(self.scope, self.method)
+        elif self.method is not None:
+            raise InputError("a `method` reconstructs the frames of a microscope, so it needs a `scope`")
 
     def __call__(self, cell: CellImage, rng: np.random.Generator | int) -> CellImage:
         """The cell deformed and imaged again. A speck, or a cell of negative mass, comes back as it is."""

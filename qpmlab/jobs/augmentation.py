@@ -55,6 +55,7 @@ def _written(folder: Path, index: int, sample: Sample) -> dict[str, str]:
     """The cell's row of the manifest."""
     cell, row = sample.cell, dict.fromkeys(_FOLDERS, "")
     images = (cell.opl_um, "um"), (cell.mask.astype(np.uint16), "cell number"), (cell.intensity, "relative intensity")
+    about: dict[str, Any] = {"origin": sample.origin, "levelled": True, "border": bool(cell.border)}
     for (column, name), (values, unit) in zip(_FOLDERS.items(), images, strict=True):
         if values is not None:
             row[column] = f"{name}/{index:06}.tif"
@@ -65,7 +66,7 @@ def _written(folder: Path, index: int, sample: Sample) -> dict[str, str]:
                 pixel_um=cell.pixel_um,
                 unit=unit,
                 overwrite=True,
-                origin=sample.origin,
+                **about,
             )
     return row | {
         "label": sample.label,

@@ -10,6 +10,7 @@ from typing import Any
 import phantoms
 import qpmlab
 import qpmsim
+from learn.datasets import READING
 from qpmlab.jobs.lessons import given
 from qpmlab.jobs.outputs import check_output_type, describe
 from qpmlab.reports.files import METRICS, REPORT, result_files, write_metrics
@@ -19,19 +20,7 @@ from qpmsim.files.toml import read_table, write_table
 from qpmsim.settings import Text, refuse_unknown
 
 _STUDY_FILES = ("cells", "scope", "classifier")
-_STUDY_KEYS = (
-    *_STUDY_FILES,
-    "axes",
-    "repeats",
-    "samples",
-    "metrics",
-    "fidelity",
-    "seed",
-    "unit",
-    "wavelength_um",
-    "passes",
-    "pixel_um",
-)
+_STUDY_KEYS = (*_STUDY_FILES, "axes", "repeats", "samples", "metrics", "fidelity", "seed", *READING)
 
 
 def sweep_files(

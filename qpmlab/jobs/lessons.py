@@ -6,13 +6,11 @@ from typing import Any
 
 import learn
 import qpmsim
-from learn.datasets import CellSet, Source, open_dataset, read_all
+from learn.datasets import READING, CellSet, Source, open_dataset, read_all
 from qpmlab.jobs.outputs import radians_note
 from qpmsim import InputError
 
 Paths = Sequence[str | Path] | str | Path
-
-_READING = ("unit", "wavelength_um", "passes", "pixel_um")
 
 
 def given(options: dict[str, Any], names: Iterable[str] | None = None) -> dict[str, Any]:
@@ -27,7 +25,7 @@ class Inputs:
     def __init__(
         self, datasets: Paths, options: dict[str, Any], labelled: bool = True, intensity: bool = False
     ) -> None:
-        self._reading = given(options, _READING)
+        self._reading = given(options, READING)
         paths = [datasets] if isinstance(datasets, str | Path) else datasets
         self.sources: list[Source] = [open_dataset(path, labelled, intensity, **self._reading) for path in paths]
 

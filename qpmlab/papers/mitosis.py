@@ -70,7 +70,7 @@ def run(quick: bool, seed: int) -> tuple[dict[str, Any], dict[str, Any]]:
             pretrained := Path(folder, "model")
         )
         reach(3)
-        settings = {"pretrained": pretrained, "epochs": scale.epochs, "rate": 0.0005, "seed": seed}
+        settings = {"pretrained": pretrained, "epochs": scale.epochs, "rate": 0.0002, "seed": seed}
         models = {name: learn.classifier("alexnet", input=name, **settings) for name in ("phase", "intensity")}
         models["dry mass"] = learn.classifier("mass-forest", seed=seed)
         by_frame = dataclasses.replace(cells, groups=np.arange(len(cells)).astype(str))
@@ -133,11 +133,15 @@ def _transfer(scope: Any) -> dict[str, Any]:
 
 
 def _microlens(scope: Any, scale: Scale, seed: int) -> dict[str, Any]:
-    """One lens fills the field. Its sag is read from the curvature that is fitted to its middle."""
-    side = round(scale.lens_pitch_um / scope.pixel_um)
-    lenses = phantoms.MicrolensArray(scale.lens_pitch_um, 8 * scale.lens_pitch_um, shape=(side, side))
-    frames = scope.record(lenses, jax.random.key(seed))
-    opl_um = np.asarray(recon.reconstruct(frames, scope, method="tie", sign="any", background="none").opl_um)
+    """The sag, from the curvature of a lens's middle. The FFT needs a periodic field, so one pitch is cut out."""
+    side, rim = round(scale.lens_pitch_um / scope.pixel_um), 24
+    lenses = phantoms.MicrolensArray(scale.lens_pitch_um, 8 * scale.lens_pitch_um, shape=(side + 2 * rim,) * 2)
+    light = scope.record(lenses, jax.random.key(seed)) - scope.camera.offset_counts
+    planes = scope.flipping.split(light, scope.pixel_um)[:, rim:-rim, rim:-rim]
+    # The usual damping suits cells, and would take a lens for a cloud.
+    opl_um = np.asarray(
+        recon.two_plane_tie(planes, scope.defocus_um, scope.pixel_um, cutoff_um=10 * scale.lens_pitch_um)
+    )
     height_um = opl_um / (lenses.index - lenses.medium_index)
     y_um, x_um = (np.indices(opl_um.shape) - side // 2) * scope.pixel_um
     inside = np.hypot(y_um, x_um) < 0.4 * scale.lens_pitch_um

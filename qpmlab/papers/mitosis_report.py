@@ -111,6 +111,11 @@ def _performance(metrics: Found, images: Found) -> Section:
         "99 pixels, and was pretrained on other synthetic cells, not on ImageNet. How far the two kinds of phantom "
         "differ in mass and in chromatin is assumed, and sets these scores."
     )
+    text += (
+        " Intensity does far better here than it did in the paper: both images come from the same two frames, and a "
+        "phantom's chromosomes show plainly in their mean, on a background without dirt or neighbours. Dry mass "
+        "does worse, since our two kinds overlap widely in it."
+    )
     return Section("Performance", text, table)
 
 

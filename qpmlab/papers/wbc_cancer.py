@@ -121,7 +121,7 @@ def run(quick: bool, seed: int) -> tuple[dict[str, Any], dict[str, Any]]:
         "cells": cells,
         "evaluations": evaluations,
         "models": models,
-        "domes": disturbed["dome"],
+        "spheres": disturbed["sphere"],
     }
 
 
@@ -175,13 +175,14 @@ def _single_cells(recipe: Recipe, scale: Scale, seed: int) -> tuple[CellSet, dic
     """Cells in fields of their own: of matched sizes, and others at changed settings. None is in the whole fields."""
     setup = set_up(recipe, None, scale.disturbed, (seed + 1) % 2**32, scale.fidelity)
     matched = set_up("wbc-cancer-matched", None, 2 * scale.cells, (seed + 2) % 2**32, scale.fidelity).specimens
-    # Its OPL over a sphere's chord is the paper's flat top with bumps.
-    dome = phantoms.HemiEllipsoid(diameter_um=12, height_um=12, index=1.362, shape=setup.scope.field_shape)
-    domes = [Specimen(dome, "", each.key, "") for each in setup.specimens[:4]]
+    spheres = [
+        [Specimen(_bumpy_sphere(height, setup.scope), "", each.key, "") for height in BUMP_HEIGHTS]
+        for each in setup.specimens[:4]
+    ]
     in_focus = {_FOCUS: 0.0, _METHOD: "n-step"}
     bench = Bench(setup, [in_focus | {_FOCUS: float(max(FOCI_UM))}], [_FOCUS], 1, {})
     bench.plan = functools.reduce(
-        operator.or_, (plan_needed(setup.scope, each.phantom) for each in (*matched, *domes)), bench.plan
+        operator.or_, (plan_needed(setup.scope, each.phantom) for each in (*matched, *spheres[0])), bench.plan
     )
 
     def imaged(
@@ -194,13 +195,22 @@ def _single_cells(recipe: Recipe, scale: Scale, seed: int) -> tuple[CellSet, dic
     bump_height, few = Setting("phantom", "bump_height"), setup.specimens[:12]
     disturbed = {name: imaged(setup.specimens, _FOCUS, FOCI_UM, name) for name in SOLVERS} | {
         "labels": np.array([each.label for each in setup.specimens]),
-        "dome": imaged(domes, bump_height, BUMP_HEIGHTS),
+        "sphere": [[cell for [cell] in imaged(row, _FOCUS, [0])] for row in spheres],
         "cells": imaged([each for each in matched[:24] if each.label == "wbc"], bump_height, BUMP_HEIGHTS),
         "rotation": imaged(few, Setting("phantom", "rotation_deg"), ANGLES_DEG),
     }
     return CellSet.of(
         Sample(cell, each.label, each.group, SYNTHETIC, "") for [cell], each in zip(alike, matched, strict=True)
     ), disturbed
+
+
+def _bumpy_sphere(bump_height: float, scope: qpmsim.Microscope) -> phantoms.Sphere:
+    """A floating cell whose OPL/PL is the paper's phantom: a flat top, with 7 x 7 bumps of this share of it."""
+    diameter_um, contrast, pitch_um = 12.0, 0.027, 1.2
+    y_um, x_um = (np.indices((7, 7)).reshape(2, -1) - 3) * pitch_um
+    chords_um = np.sqrt(diameter_um**2 - 4 * (y_um**2 + x_um**2))
+    rows = np.broadcast_arrays(0, y_um, x_um, pitch_um, bump_height * contrast * chords_um / pitch_um)
+    return phantoms.Sphere(diameter_um, 1.335 + contrast, inclusions=np.transpose(rows), shape=scope.field_shape)
 
 
 def _evaluations(cells: CellSet, seed: int) -> dict[str, learn.Evaluation]:
@@ -234,7 +244,10 @@ def _decisions(model: Any, cells: list[list[learn.CellImage]]) -> np.ndarray:
 
 def _bumps(disturbed: dict[str, Any], models: dict[str, Any]) -> dict[str, Any]:
     curves = {}
-    shown, training = {"the dome": "dome", "white blood cells": "cells"}, {"natural": "n-step", "matched": "matched"}
+    shown, training = (
+        {"the sphere": "sphere", "white blood cells": "cells"},
+        {"natural": "n-step", "matched": "matched"},
+    )
     for (what, phantom), (sizes, trained) in itertools.product(shown.items(), training.items()):
         values = _decisions(models[trained], disturbed[phantom]).mean(axis=0)
         after = int(np.argmax(values < 0))

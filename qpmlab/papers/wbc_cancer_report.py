@@ -73,18 +73,13 @@ def _statistics(metrics: Found, images: Found) -> Section:
     return Section("Statistics", text, table)
 
 
-def _scores(figures: Found, paper: Found | None) -> list[list[str]]:
+def _scores(figures: Found, paper: Found) -> list[list[str]]:
     names = list(PAPER["classifiers"][HOG])
-    return [["", *(name.upper() if name == "auc" else name.capitalize() for name in names)]] + [
-        [
-            title,
-            *(
-                with_interval(ours[name], ours["intervals"][name]) + (f" | {paper[title][name]:.3f}" if paper else "")
-                for name in names
-            ),
-        ]
-        for title, ours in figures.items()
-    ]
+    table = [["", *(name.upper() if name == "auc" else name.capitalize() for name in names)]]
+    for title, ours in figures.items():
+        table.append([title, *(with_interval(ours[name], ours["intervals"][name]) for name in names)])
+        table += [["… in the paper", *(f"{paper[title][name]:.3f}" for name in names)]] if paper else []
+    return table
 
 
 def _performance(metrics: Found, images: Found) -> Section:
@@ -105,7 +100,7 @@ def _performance(metrics: Found, images: Found) -> Section:
             )
         )
     text = (
-        "Table 3: ours with its 95 % interval, and after the bar the paper's. Five folds by cell; C is chosen inside "
+        "Table 3: ours with its 95 % interval, above the paper's own. Five folds by cell; C is chosen inside "
         "each, where the paper chose it on the folds that it reported. Phantoms of a type are more alike than real "
         "cells, and all are in focus. Nor do these normalisations remove size: blur and noise have a fixed scale, so "
         "after resizing they tell how large a cell was."
@@ -152,10 +147,12 @@ def _bumps(metrics: Found, images: Found) -> Section:
         xlabel="bump height (%)",
         ylabel="decision value",
     )
-    windows = np.array([window_of(cell, cell.pixel_um, "path-length") for cell in images["domes"][0]])[[0, 2, 4, 6, 7]]
+    windows = np.array([window_of(cell, cell.pixel_um, "path-length") for cell in images["spheres"][0]])[
+        [0, 2, 4, 6, 7]
+    ]
     shown = glyphs([f"{height:.3g} %" for height in heights[[0, 2, 4, 6, 7]]], hog(windows), windows)
     text = (
-        "The paper gave its classifier a flat top with 49 bumps, as an image. Ours is a dome of 12 µm with that "
+        "The paper gave its classifier a flat top with 49 bumps, as an image. Ours is a sphere of 12 µm with that "
         "OPL/PL, imaged and reconstructed, so the optics blur bumps that are 1.2 µm apart. The same is done to "
         "white blood cell phantoms of that size, and for a classifier trained on natural and on matched sizes. Our "
         "values are Eq. 3's distances; no two HOG vectors are more than 8.5 apart, so the paper's range of 7.3 "
@@ -165,7 +162,7 @@ def _bumps(metrics: Found, images: Found) -> Section:
         "Decision value against bump height",
         text,
         table,
-        [picture(chart, "Fig. 12c."), picture(shown, "The dome as the classifier sees it (Fig. 12a).")],
+        [picture(chart, "Fig. 12c."), picture(shown, "The sphere as the classifier sees it (Fig. 12a).")],
     )
 
 
@@ -234,4 +231,4 @@ def _matched(metrics: Found, images: Found) -> Section:
         "the difference in texture and index that the phantoms were given, which is assumed: it shows what the "
         "method can see, not what blood holds."
     )
-    return Section("Beyond the paper: matched sizes", text, _scores(figures, None))
+    return Section("Beyond the paper: matched sizes", text, _scores(figures, {}))

@@ -18,7 +18,7 @@ Contest = tuple[np.ndarray, np.ndarray]
 
 def legend(axes: Any, handles: Sequence[Any], names: Iterable[str]) -> None:
     """With a space in front, since Matplotlib hides names that start with an underscore."""
-    axes.legend(handles, [f" {name[:40]}" for name in names], frameon=False, fontsize=8)
+    axes.legend(handles, [f" {name[:50]}" for name in names], frameon=False, fontsize=8)
 
 
 def plain_log_x(axes: Any) -> None:

@@ -28,14 +28,12 @@ def stress_report(found: dict[str, Any]) -> str:
         for name, each in curves.items()
     ]
     names = list(found["plausible"])
-    flips = [
-        ["Cell", "Class", "Becomes", "Size", *(name.split(".")[-1] for name in names), "Rendered again", "Other noise"]
-    ]
+    flips = [["Cell", "Class", "Becomes", "Size", *(name.split(".")[-1] for name in names), "Again", "New noise"]]
     for flip in found["flips"]:
-        said = ["no plausible change flips it"]
+        said = ["none found"]
         if "change" in flip:
             said = [flip["becomes"], f"{flip['size']:.2f}", *(f"{flip['change'][name]:+.3f}" for name in names)]
-            said += ["flips" if flip["confirmed"] else "does not flip", f"{flip['with_other_noise']:.0%}"]
+            said += ["flips" if flip["confirmed"] else "stays", f"{flip['with_other_noise']:.0%}"]
         flips.append([str(flip["cell"]), flip["predicted"], *said])
     limits = ", ".join(f"{name} {unit:g}" for name, unit in found["plausible"].items())
     lead = (

@@ -63,7 +63,7 @@ def sweep(
     model = learn.load_model(classifier) if isinstance(classifier, str | Path) else classifier
     if getattr(model, "input", "phase") != "phase":
         raise InputError("this classifier takes intensity images, and a sweep gives it the reconstructed phase")
-    points = _checked_axes(axes, setup, samples, seed)
+    points = checked_axes(axes, setup, samples, seed)
     results.refuse_clashes([*points.values, *metrics])
     if len(points) * len(setup.specimens) > MAX_ROWS:
         raise InputError(
@@ -108,7 +108,7 @@ def mapped(build: Callable[[], Callable[[Any], Any]], tasks: Iterable[Any], sche
     )
 
 
-def _checked_axes(table: Mapping[str, Any], setup: Setup, samples: int | None, seed: int) -> Axes:
+def checked_axes(table: Mapping[str, Any], setup: Setup, samples: int | None, seed: int) -> Axes:
     """Every name is checked now, also those of methods, so that no slip costs a run."""
     given = [value for name, value in table.items() if name.endswith("method")]
     methods = [each for value in given for each in (value if isinstance(value, list | tuple) else [value])]

@@ -28,7 +28,7 @@ def options_of(methods: Iterable[Any]) -> list[str]:
 
 
 def _is_own(method: Any) -> bool:
-    return callable(method) and not hasattr(method, "most_noise")
+    return inspect.isfunction(method) or (callable(method) and not isinstance(method, learn.TrainedSolver))
 
 
 def solver(method: Any = None, **options: Any) -> Callable[[Any, Microscope], Any]:

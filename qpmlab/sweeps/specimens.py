@@ -10,14 +10,14 @@ import numpy as np
 import phantoms
 import qpmsim
 from learn.augmentation.specimen import as_specimen
-from learn.datasets import CellSet, load_cells
+from learn.datasets import READING, CellSet, load_cells
 from phantoms.population import BUILT_IN as POPULATIONS
 from qpmlab.recipe import BUILT_IN as RECIPES
-from qpmlab.recipe import Recipe, load_recipe
+from qpmlab.recipe import MAX_COUNT, Recipe, load_recipe
 from qpmsim import InputError, Microscope, Plan
 from qpmsim.files.toml import read_table
 from qpmsim.microscopes import FIDELITY
-from qpmsim.settings import Number
+from qpmsim.settings import Number, refuse_unknown
 
 USUAL_CELLS, MAX_CELLS = 20, 100_000
 
@@ -46,6 +46,7 @@ def set_up(
     **reading: Any,
 ) -> Setup:
     """`cells` is a recipe, a population, one or more phantoms, or measured cells; by name, by path or as itself."""
+    refuse_unknown(reading, READING, "option")
     source = _opened(cells, reading) if isinstance(cells, str | Path) else cells
     usual = len(source) if isinstance(source, list) else USUAL_CELLS
     count = int(Number(1, MAX_CELLS, whole=True)("repeats", usual if repeats is None else repeats))
@@ -91,7 +92,12 @@ def _drawn(source: Any, count: int, seed: int, scope: Microscope) -> list[tuple[
         return [_imaged_again(*sample[:3], scope.pixel_um) for sample in _each_class_in_turn(source, count, seed)]
     if isinstance(source, Recipe):
         classes, times = len(source.classes), source.time_points
-        rows = ((cell // classes * times + cell // classes % times) * classes + cell % classes for cell in range(count))
+        # Past the end of any dataset, so that no classifier has been trained on them.
+        first = MAX_COUNT + -MAX_COUNT % classes
+        rows = (
+            (cell // classes * times + cell // classes % times) * classes + cell % classes
+            for cell in range(first, first + count)
+        )
         draws, same = [source.draw(seed, row) for row in rows], scope.pixel_um == source.scopes[0].pixel_um
         return [
             (draw.phantom if same else draw.phantom.replace(shape=None), draw.label, str(draw.group)) for draw in draws

@@ -26,17 +26,19 @@ def find_cells(
     """A map whose background is not at zero is levelled first, since its cells' masses would be wrong."""
     opl_um = np.asarray(opl_um, np.float32)
     labels = label_cells(opl_um, pixel_um, method, least_area_um2)
-    around = labels
-    if method != "watershed" and _may_slope(opl_um, labels):
-        around = label_cells(opl_um, pixel_um)
-    level_um = levelled_around(opl_um, around)
+    level_um = levelled_around(opl_um, labels, None if method == "watershed" else pixel_um)
     if levelled := level_um is not opl_um:
         labels = label_cells(level_um, pixel_um, method, least_area_um2)
     return Cells(labels, measure_cells(level_um, labels, pixel_um), level_um, levelled)
 
 
-def levelled_around(opl_um: np.ndarray, labels: Labels) -> np.ndarray:
-    """The map less a paraboloid through what lies between its cells, or the map itself if that is at zero."""
+def levelled_around(opl_um: np.ndarray, labels: Labels, pixel_um: float | None = None) -> np.ndarray:
+    """The map less a paraboloid through what lies between its cells, or the map itself if that is at zero.
+
+    With `pixel_um`, cells that the labels leave out are found and avoided too.
+    """
+    if pixel_um is not None and _may_slope(opl_um, labels):
+        labels = np.maximum(labels, label_cells(opl_um, pixel_um))
     if not _may_slope(opl_um, labels):
         return opl_um
     # Crops come in every size, and each would be compiled for.

@@ -73,6 +73,13 @@ def test_generated_cells_are_outlined_as_measured_ones_are(format):
     assert [cell.area_um2 for cell in cells.cells] == [learn.cut_cells(each, 0.5)[0].area_um2 for each in opl_um]
 
 
+def test_levelling_avoids_the_cells_that_a_mask_leaves_out():
+    (opl_um, mask), tilt_um = sphere(16), np.linspace(0, 0.05, 192)
+    numbers = np.pad(mask, ((48, 96), (48, 96)))
+    [cell] = learn.cut_cells(np.tile(opl_um, (4, 4)) + tilt_um, 0.5, numbers)
+    assert cell.dry_mass_pg == pytest.approx(opl_um.sum() * 0.25 / 0.18, rel=0.02)
+
+
 def test_evaluation_keeps_labels_as_text(run):
     said = run("evaluate cells.csv --unit rad --wavelength-um 0.6 --pixel-um 0.5 --model hog-svm -o out")
     metrics, report = json.loads(Path("out/metrics.json").read_text()), Path("out/report.html").read_text("utf-8")
@@ -84,6 +91,8 @@ def test_evaluation_keeps_labels_as_text(run):
 
 def test_an_augmented_set_is_tested_on_its_originals(run):
     assert "32 copies" in run(f"augment classes {NM} --copies 2 -o more")
+    stored, originals = learn.load_cells("more"), learn.load_cells("classes", unit="nm", pixel_um=0.5)
+    assert [cell.dry_mass_pg for cell in stored.cells[:16]] == [cell.dry_mass_pg for cell in originals.cells]
     assert len({row["group"] for row in table("more/manifest.csv")}) == 16
     assert "16 measured cells in 16 groups" in run("evaluate more --no-learning-curve -o out")
     assert "holds the input" in run("augment more -o more --overwrite", fails=True)

@@ -16,7 +16,7 @@ def test_wbc_cancer(run):
         metrics["cells"] == 20
         and metrics["classifiers"]["Diameter"]["auc"] > 0.9 > metrics["matched_sizes"]["Diameter"]["auc"]
     )
-    assert 0.01 < metrics["statistics"]["diameter"]["cancer"]["mean"] < 0.02 and "| 0.996" in report
+    assert 0.01 < metrics["statistics"]["diameter"]["cancer"]["mean"] < 0.02 and "<td>0.996</td>" in report
 
 
 def test_mitosis(run):

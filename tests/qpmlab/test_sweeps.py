@@ -91,6 +91,12 @@ def test_random_samples_of_measured_cells_through_a_classifier():
     assert found.correct[found.mass > 0.9].min() == 1
 
 
+def test_a_recipes_cells_are_none_that_a_dataset_holds():
+    specimens = set_up("mitosis", None, 4, 0, None).specimens
+    assert [each.label for each in specimens] == 2 * ["mitosis", "non-mitosis"]
+    assert len({each.group for each in specimens}) == 4 and min(int(each.group) for each in specimens) >= 10**8
+
+
 def test_resolution_is_the_period_that_a_filter_cuts():
     rng, radii = np.random.default_rng(0), np.hypot(*np.meshgrid(*[np.fft.fftfreq(128, 0.25)] * 2))
     true_um = rng.normal(size=(128, 128))
