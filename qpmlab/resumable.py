@@ -89,7 +89,12 @@ def resumable_folder(output: Path, settings: Mapping[str, Any], overwrite: bool)
             work.begin()
         for stray in list(work.data.rglob("*.partial*")):  # Files that a kill caught half written.
             stray.unlink()
-        yield work
+        try:
+            yield work
+        except InputError:
+            if not work.resume_at(1):  # There is nothing to resume.
+                shutil.rmtree(folder, ignore_errors=True)
+            raise
         if output.exists():
             output.rename(folder / "old")
         work.data.rename(output)

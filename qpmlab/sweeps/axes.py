@@ -13,6 +13,7 @@ from qpmsim import InputError
 from qpmsim.settings import Number, refuse_unknown
 
 Point = dict[Setting, Any]
+Changes = tuple[tuple[str, Any], ...]
 
 SPACINGS = {"linspace": np.linspace, "geomspace": np.geomspace}
 MAX_POINTS = 10**6
@@ -69,6 +70,14 @@ class Axes:
             {self.settings[name]: each} for name in self.order if name not in numeric for each in self.values[name][:32]
         ]
         return [self[place] for place in places] + [self[0] | each for each in (*extremes, *others)]
+
+
+def changes_of(point: Point, owner: str, stage: str | None = None) -> Changes:
+    """The paths and values that a point sets for one owner."""
+    owners = (owner, "microscope") if owner in ("true", "assumed") else (owner,)
+    return tuple(
+        (each.path, value) for each, value in point.items() if each.owner in owners and stage in (None, each.stage)
+    )
 
 
 def name_of(value: Any) -> str:

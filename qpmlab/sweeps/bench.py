@@ -16,7 +16,7 @@ from learn.evaluation.metrics import margins
 from learn.evaluation.validation import scores_of
 from phantoms import Phantom
 from qpmlab.planning import enlarged_to, plan_needed
-from qpmlab.sweeps.axes import Point
+from qpmlab.sweeps.axes import Changes, Point, changes_of
 from qpmlab.sweeps.metrics import Metric
 from qpmlab.sweeps.settings import Setting, changed, is_static
 from qpmlab.sweeps.solvers import is_built_in, solver
@@ -25,7 +25,6 @@ from qpmsim import InputError, Microscope, Plan
 from qpmsim.batching import stacked
 from recon.recording import MOST_SATURATED
 
-Changes = tuple[tuple[str, Any], ...]
 Row = dict[str, Any]
 
 _SURVEYED = 64
@@ -52,10 +51,10 @@ class Bench:
         self._scope = functools.lru_cache(4096)(lambda changes: changed(setup.scope, dict(changes)))
         self._imager, self._solver = _built_once(self._new_imager), _built_once(self._new_solver)
         self.plan = setup.scope.plan
-        for changes in dict.fromkeys(_changes(point, "true", "optics") for point in survey):
+        for changes in dict.fromkeys(changes_of(point, "true", "optics") for point in survey):
             with contextlib.suppress(InputError):  # Such a point fails on its own.
                 self.plan |= self._scope(changes).plan
-        for changes in dict.fromkeys(_changes(point, "phantom") for point in survey):
+        for changes in dict.fromkeys(changes_of(point, "phantom") for point in survey):
             for specimen in setup.specimens[:_SURVEYED]:
                 with contextlib.suppress(InputError):
                     self.plan |= self._need(setup.scope, changed(specimen.phantom, dict(changes)))
@@ -83,9 +82,9 @@ class Bench:
         cells, alike = {}, {}
         for index, point in enumerate(points):
             with _recorded(rows[index]):
-                self._scope(_changes(point, "true"))
-                optics = _changes(point, "true", "optics")
-                shared = _changes(point, "phantom"), self._split(optics)[0], _shapes(optics)
+                self._scope(changes_of(point, "true"))
+                optics = changes_of(point, "true", "optics")
+                shared = changes_of(point, "phantom"), self._split(optics)[0], _shapes(optics)
                 alike.setdefault(shared, {}).setdefault(optics, []).append(index)
         for (changes, *_), by_optics in alike.items():
             for start in range(0, len(by_optics), self._lanes):
@@ -120,7 +119,7 @@ class Bench:
             frames_at = functools.cache(functools.partial(self._exposed, light, camera_key))
             for index in indices:
                 with _recorded(rows[index]):
-                    opl_um = self._solved(frames_at(_changes(points[index], "true")), points[index])
+                    opl_um = self._solved(frames_at(changes_of(points[index], "true")), points[index])
                     if opl_um.shape != truth.opl_um.shape:
                         raise InputError(f"the solver returned {opl_um.shape}, not a map of {truth.opl_um.shape}")
                     if not np.isfinite(opl_um).any():
@@ -160,23 +159,14 @@ class Bench:
         if (camera := self._scope(changes).camera) is None:
             return light
         counts = np.asarray(_expose(camera, light, key))
-        if (
-            counts.max() >= camera.saturation_counts
-            and (counts >= camera.saturation_counts).mean(axis=(1, 2)).max() > MOST_SATURATED
-        ):
+        if np.count_nonzero(counts >= camera.saturation_counts, axis=(1, 2)).max() > MOST_SATURATED * counts[0].size:
             raise InputError("the frames are saturated; lower `photons`, or raise `gain_e_per_count`")
         return counts
 
     def _solved(self, frames: np.ndarray, point: Point) -> np.ndarray:
-        options, assumed = (
-            tuple((self.setup.reconstruction | dict(_changes(point, "solver"))).items()),
-            _changes(point, "assumed"),
-        )
-        return np.asarray(
-            self._solver(tuple((name, _frozen(value)) for name, value in options), self._split(assumed)[0])(
-                frames, assumed
-            )
-        )
+        options, assumed = self.setup.reconstruction | dict(changes_of(point, "solver")), changes_of(point, "assumed")
+        frozen = tuple((name, tuple(value) if isinstance(value, list) else value) for name, value in options.items())
+        return np.asarray(self._solver(frozen, self._split(assumed)[0])(frames, assumed))
 
     def _new_solver(self, options: Changes, fixed: Changes) -> Callable[[np.ndarray, Changes], Any]:
         solve = solver(**dict(options))
@@ -211,19 +201,8 @@ def outlined(opl_um: np.ndarray, true_mask: np.ndarray, pixel_um: float) -> Cell
     return cut_cells(opl_um, pixel_um, true_mask, outlined=True)[0]
 
 
-def _changes(point: Point, owner: str, stage: str | None = None) -> Changes:
-    owners = (owner, "microscope") if owner in ("true", "assumed") else (owner,)
-    return tuple(
-        (each.path, value) for each, value in point.items() if each.owner in owners and stage in (None, each.stage)
-    )
-
-
 def _shapes(changes: Changes) -> tuple:
     return tuple(np.shape(value) for _, value in changes)
-
-
-def _frozen(value: Any) -> Any:
-    return tuple(value) if isinstance(value, list) else value
 
 
 @contextlib.contextmanager

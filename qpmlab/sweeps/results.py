@@ -82,8 +82,9 @@ def mean_and_interval(values: np.ndarray, share: bool = False) -> np.ndarray:
     with warnings.catch_warnings(action="ignore"):  # Of points at which one cell or none is left.
         mean, count = np.nanmean(values, axis=-1), np.isfinite(values).sum(axis=-1)
         if share:
-            middle = (count * mean + 1.92) / (count + 3.84)
-            half = 1.96 * np.sqrt(count * mean * (1 - mean) + 0.96) / (count + 3.84)
+            z = scipy.special.ndtri(0.975)
+            middle = (count * mean + z**2 / 2) / (count + z**2)
+            half = z * np.sqrt(count * mean * (1 - mean) + z**2 / 4) / (count + z**2)
         else:
             middle, half = (
                 mean,

@@ -16,12 +16,12 @@ from learn.storage import fingerprint
 from qpmlab.cluster import on_cluster
 from qpmlab.resumable import check_folder, resumable_folder
 from qpmlab.sweeps import results
-from qpmlab.sweeps.axes import Axes, name_of
+from qpmlab.sweeps.axes import Axes, changes_of, name_of
 from qpmlab.sweeps.bench import Bench, Row
 from qpmlab.sweeps.metrics import USUAL, Metric, named_metrics
 from qpmlab.sweeps.settings import Setting, known_settings
 from qpmlab.sweeps.solvers import is_built_in, options_of, solver
-from qpmlab.sweeps.specimens import Setup, set_up
+from qpmlab.sweeps.specimens import Setup, set_up, with_room_for
 from qpmsim import InputError, Microscope
 from qpmsim.batching import CORES, mapped_ahead, on_next_device
 from qpmsim.files.images import VERSION
@@ -64,6 +64,7 @@ def sweep(
     if getattr(model, "input", "phase") != "phase":
         raise InputError("this classifier takes intensity images, and a sweep gives it the reconstructed phase")
     points = checked_axes(axes, setup, samples, seed)
+    setup = with_room_for(setup, points.survey())
     results.refuse_clashes([*points.values, *metrics])
     if len(points) * len(setup.specimens) > MAX_ROWS:
         raise InputError(
@@ -121,7 +122,7 @@ def checked_axes(table: Mapping[str, Any], setup: Setup, samples: int | None, se
         seed,
     )
     for point in axes.survey():
-        options = setup.reconstruction | {each.path: value for each, value in point.items() if each.owner == "solver"}
+        options = setup.reconstruction | dict(changes_of(point, "solver"))
         solver(**options)
         if is_built_in(options.get("method")):
             check_options(

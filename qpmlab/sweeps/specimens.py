@@ -1,5 +1,7 @@
 """The cells that a sweep or a stress test is run on, with their microscope."""
 
+import contextlib
+import itertools
 import math
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,10 +16,13 @@ from learn.datasets import READING, CellSet, load_cells
 from phantoms.population import BUILT_IN as POPULATIONS
 from qpmlab.recipe import BUILT_IN as RECIPES
 from qpmlab.recipe import MAX_COUNT, Recipe, load_recipe
+from qpmlab.sweeps.axes import Point, changes_of
+from qpmlab.sweeps.settings import changed
 from qpmsim import InputError, Microscope, Plan
 from qpmsim.files.toml import read_table
 from qpmsim.microscopes import FIDELITY
 from qpmsim.settings import Number, refuse_unknown
+from qpmsim.units import PIXEL_UM
 
 USUAL_CELLS, MAX_CELLS = 20, 100_000
 
@@ -72,6 +77,30 @@ def set_up(
         specimens.append(Specimen(phantom.replace(shape=shape, label=""), label, key, group))
     measured = isinstance(source, CellSet) and "measured" in source.origins
     return Setup(specimens, scope, reconstruction, "measured cells, imaged again" if measured else "synthetic cells")
+
+
+def with_room_for(setup: Setup, survey: list[Point]) -> Setup:
+    """With larger fields where a sweep makes the cells larger or the pixels finer, so that none is cut."""
+    growths = [1.0]
+    for point, specimen in itertools.product(survey, setup.specimens[:16]):
+        with contextlib.suppress(InputError):  # Such a point fails on its own.
+            if not specimen.phantom.fills_field:
+                width_um = changed(specimen.phantom, dict(changes_of(point, "phantom"))).extent.width_um
+                finer = setup.scope.pixel_um / PIXEL_UM(
+                    "pixel_um", dict(changes_of(point, "true")).get("pixel_um", setup.scope.pixel_um)
+                )
+                growths.append(finer * width_um / specimen.phantom.extent.width_um)
+    if max(growths) < 1.1:
+        return setup
+    shapes = (
+        [16 * math.ceil(side * max(growths) / 16) for side in each.phantom.shape or ()] for each in setup.specimens
+    )
+    return setup._replace(
+        specimens=[
+            each._replace(phantom=each.phantom.replace(shape=shape))
+            for each, shape in zip(setup.specimens, shapes, strict=True)
+        ]
+    )
 
 
 def _opened(name: str | Path, reading: dict[str, Any]) -> Any:

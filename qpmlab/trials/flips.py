@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from qpmlab.sweeps.axes import Point
+from qpmlab.sweeps.axes import Point, changes_of
 from qpmlab.sweeps.bench import Bench, outlined
 from qpmlab.sweeps.settings import Setting, changed, value_at
 from qpmlab.sweeps.solvers import solver
@@ -94,9 +94,7 @@ class Search:
     def _confirmed(self, specimen: Specimen, change: np.ndarray) -> dict[str, Any]:
         """Rendered again by the plain calls: with the search's own noise, and with other noise."""
         point, setup = self._point(specimen, change), self.bench.setup
-        phantom = changed(
-            specimen.phantom, {each.path: value for each, value in point.items() if each.owner == "phantom"}
-        )
+        phantom = changed(specimen.phantom, dict(changes_of(point, "phantom")))
         scope = changed(
             setup.scope,
             {each.path: point[each] for each in self.units if each.owner == "true"} | {"plan": self.bench.plan},

@@ -91,6 +91,17 @@ def test_random_samples_of_measured_cells_through_a_classifier():
     assert found.correct[found.mass > 0.9].min() == 1
 
 
+def test_the_field_grows_with_the_cell():
+    found = qpmlab.sweep(
+        DOME,
+        {"diameter_um": [12, 30], "method": arctangent},
+        SCOPE,
+        repeats=1,
+        metrics={"rim": lambda _, true_um, __: true_um[0].max()},
+    )
+    assert found.rim.values.tolist() == [[0], [0]]
+
+
 def test_a_recipes_cells_are_none_that_a_dataset_holds():
     specimens = set_up("mitosis", None, 4, 0, None).specimens
     assert [each.label for each in specimens] == 2 * ["mitosis", "non-mitosis"]
@@ -172,6 +183,9 @@ def test_the_command_resumes_and_saves(run):
     )
     assert Path("out/report.html").read_text("utf-8").count("data:image/png") == 4
     assert "already exists" in run(f"{command} out", fails=True)
+    assert "no Dask scheduler" in run(f"{command} far --scheduler not:valid", fails=True) and not list(
+        Path().glob("far*")
+    )
 
 
 RECIPE = """fidelity = "thin"
