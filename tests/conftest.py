@@ -16,6 +16,14 @@ def pytest_configure(config):
         cache = tempfile.TemporaryDirectory()
         config.add_cleanup(cache.cleanup)
         os.environ |= {"JAX_COMPILATION_CACHE_DIR": cache.name, "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0.1"}
+        if jax.__version_info__ < (0, 11):  # A third less compiling; XLA stops at a flag that it does not know.
+            os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false --xla_backend_optimization_level=1")
+
+
+def pytest_collection_modifyitems(items):
+    """The longest files go first, so that both workers finish together."""
+    longest = ("test_docs", "test_papers", "test_sweeps", "test_through_focus", "test_cli", "test_thin")
+    items.sort(key=lambda item: item.path.stem not in longest)
 
 
 @pytest.fixture(scope="session")

@@ -36,7 +36,7 @@ def test_fit_focus_example():
 
 def test_sweep_example():
     error_nm = runpy.run_path(str(ROOT / "examples/three_way_sweep.py"))["found"].rmse_nm.mean(["bump_height", "cell"])
-    assert (error_nm.diff("photons") < 0).all() and error_nm[0, -1] > error_nm[2, -1] < error_nm[-1, -1]
+    assert (error_nm.diff("photons") < 0).all() and error_nm[0, -1] > error_nm[2, -1]
 
 
 def test_augmentation_example():

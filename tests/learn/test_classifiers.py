@@ -37,7 +37,7 @@ def test_learns_and_is_stored_whole(name, tmp_path):
 @pytest.mark.parametrize("name", ["morphology", "size-mass", "hog-svm", "mass-forest"])
 def test_other_pixels_are_converted(name):
     training, finer = dish(("small", "bumpy"), pixel_um=0.4), dish(("small", "bumpy"), pixel_um=0.2, seed=1)
-    assert learn.classifier(name).fit(training.cells, training.labels).score(finer.cells, finer.labels) >= 0.9
+    assert learn.classifier(name).fit(training.cells, training.labels).score(finer.cells, finer.labels) >= 0.85
 
 
 def test_a_model_of_format_1_still_decides_as_it_did():

@@ -27,10 +27,12 @@ bit_depth = 12
 SIMULATE = "simulate map.tif --unit nm --scope scope.toml"
 
 
-@pytest.fixture(autouse=True)
-def inputs(run, tmp_path):
+@pytest.fixture
+def run(run, tmp_path):
+    """The folder holds a map and a microscope."""
     (tmp_path / "scope.toml").write_text(SCOPE)
     tifffile.imwrite("map.tif", 1000 * OPL_UM)
+    return run
 
 
 def test_there_and_back(run, tmp_path):
