@@ -9,11 +9,10 @@ from typing import Any, TypeVar
 import numpy as np
 import scipy
 
-import recon
 from qpmsim import InputError
 from qpmsim.settings import Value
 from qpmsim.units import PIXEL_UM, REFRACTIVE_INCREMENT_UM3_PER_PG
-from recon.cells.survey import levelled_around
+from recon.cells.survey import levelled_and_labelled, levelled_around
 
 T = TypeVar("T")
 
@@ -99,11 +98,11 @@ def cut_cells(
     if numbers is not None and (np.shape(numbers) != opl_um.shape or opl_um.ndim != 2):
         raise InputError(f"a map is one image, but this is {opl_um.shape} and its mask {np.shape(numbers)}")
     if numbers is None:
-        found = recon.find_cells(opl_um, pixel_um)
-        opl_um, numbers = found.opl_um, _as_one_if_lone(found.labels, found.opl_um, pixel_um)
+        opl_um, segments = levelled_and_labelled(opl_um, pixel_um)
+        numbers = _as_one_if_lone(segments, opl_um, pixel_um)
     elif outlined:
-        found = recon.find_cells(opl_um, pixel_um)
-        opl_um, numbers = found.opl_um, _renumbered(found.labels, np.asarray(numbers, int))
+        opl_um, segments = levelled_and_labelled(opl_um, pixel_um, "patches")
+        numbers = _renumbered(segments, np.asarray(numbers, int))
     else:
         numbers = np.asarray(numbers, int)
         opl_um = levelled_around(opl_um, numbers, pixel_um)
@@ -139,11 +138,11 @@ def _as_one_if_lone(numbers: np.ndarray, opl_um: np.ndarray, pixel_um: float) ->
 
 def _renumbered(segments: np.ndarray, numbers: np.ndarray) -> np.ndarray:
     """The segments that touch a known cell, each pixel with the nearest one's number. A missed cell keeps its own."""
-    if not numbers.any():
-        return numbers
-    touching = np.isin(segments, segments[numbers > 0]) & (segments > 0)
-    found = np.where(touching, continued(numbers, numbers > 0), 0)
-    return np.where(np.isin(numbers, found), found, np.maximum(numbers, found))
+    touching = np.zeros(segments.max() + 1, bool)
+    touching[segments[numbers > 0]], touching[0] = True, False
+    found = touching[segments] * (continued(numbers, numbers > 0) if numbers.max() > 1 else 1)
+    seen = np.bincount(found.ravel(), minlength=numbers.max() + 1) > 0
+    return np.where(seen[numbers], found, np.maximum(numbers, found))
 
 
 def as_cells(cells: Any) -> list[CellImage]:

@@ -114,7 +114,7 @@ def cells(
     maps: Annotated[Path, Argument(metavar="MAP", help="An OPL or phase map, or a time-lapse of them.")],
     output: Annotated[Path, Option("--output", "-o", help="The CSV file to write; the picture goes beside it.")],
     masks: Annotated[Path | None, Option(help="Also write the image of cell numbers, as TIFF.")] = None,
-    method: Annotated[str, Option(help="watershed, which splits touching cells, or triangle.")] = "watershed",
+    method: Annotated[str, Option(help="watershed, which splits touching cells; patches; or triangle.")] = "watershed",
     least_area_um2: Annotated[float | None, Option(help="Smaller objects are left out; 12 by default.")] = None,
     unit: Unit = None,
     wavelength_um: WavelengthUm = None,

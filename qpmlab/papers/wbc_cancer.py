@@ -250,12 +250,9 @@ def _bumps(disturbed: dict[str, Any], models: dict[str, Any]) -> dict[str, Any]:
     )
     for (what, phantom), (sizes, trained) in itertools.product(shown.items(), training.items()):
         values = _decisions(models[trained], disturbed[phantom]).mean(axis=0)
-        after = int(np.argmax(values < 0))
-        crossing = (
-            float(np.interp(0, values[[after, after - 1]], [BUMP_HEIGHTS[after], BUMP_HEIGHTS[after - 1]]))
-            if after
-            else None
-        )
+        after = int(np.argmax(values * values[0] < 0))
+        share = values[after - 1] / (values[after - 1] - values[after])
+        crossing = float(np.interp(share, [0, 1], BUMP_HEIGHTS[after - 1 : after + 1])) if after else None
         curves[f"{what}, trained on {sizes} sizes"] = {"decisions": values.tolist(), "crossing": crossing}
     return {"heights": BUMP_HEIGHTS, "curves": curves}
 

@@ -153,10 +153,12 @@ def _bumps(metrics: Found, images: Found) -> Section:
     shown = glyphs([f"{height:.3g} %" for height in heights[[0, 2, 4, 6, 7]]], hog(windows), windows)
     text = (
         "The paper gave its classifier a flat top with 49 bumps, as an image. Ours is a sphere of 12 µm with that "
-        "OPL/PL, imaged and reconstructed, so the optics blur bumps that are 1.2 µm apart. The same is done to "
-        "white blood cell phantoms of that size, and for a classifier trained on natural and on matched sizes. Our "
-        "values are Eq. 3's distances; no two HOG vectors are more than 8.5 apart, so the paper's range of 7.3 "
-        "suggests w·x + b undivided. Compare the crossings, which no scale changes."
+        "OPL/PL, imaged and reconstructed. Bumps 1.2 µm apart are at the limit of these optics: they arrive as "
+        "little more than added mass, so the sphere need not follow the paper. The coarser, irregular bumps of "
+        "white blood cell phantoms of that size do arrive. Each is judged by a classifier trained on natural sizes, "
+        "which leans on the rim, and by one trained on matched sizes. Our values are Eq. 3's distances; no two HOG "
+        "vectors are more than 8.5 apart, so the paper's range of 7.3 suggests w·x + b undivided. Compare the "
+        "directions and the crossings, which no scale changes."
     )
     return Section(
         "Decision value against bump height",

@@ -159,7 +159,7 @@ class Bench:
         if (camera := self._scope(changes).camera) is None:
             return light
         counts = np.asarray(_expose(camera, light, key))
-        if np.count_nonzero(counts >= camera.saturation_counts, axis=(1, 2)).max() > MOST_SATURATED * counts[0].size:
+        if max(map(np.count_nonzero, counts >= np.float32(camera.saturation_counts))) > MOST_SATURATED * counts[0].size:
             raise InputError("the frames are saturated; lower `photons`, or raise `gain_e_per_count`")
         return counts
 

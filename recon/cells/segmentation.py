@@ -11,7 +11,7 @@ from qpmsim.units import PIXEL_UM, REFRACTIVE_INCREMENT_UM3_PER_PG
 from recon.filters import block_mean
 from recon.threshold import segment
 
-METHODS = ("watershed", "triangle")
+METHODS = ("watershed", "patches", "triangle")
 LEAST_AREA_UM2 = 12.0
 LEAST_OPL_UM = 0.012
 """The outline's level above the background, unless noise or a steep rim raises it."""
@@ -36,7 +36,7 @@ def label_cells(
     if method == "triangle":
         labels = scipy.ndimage.label(_filled(np.asarray(segment(jnp.asarray(opl_um)))))[0]  # pyright: ignore[reportIndexIssue]
     else:
-        labels = _by_watershed(opl_um, pixel_um)
+        labels = _by_watershed(opl_um, pixel_um, split=method == "watershed")
     numbers, first, areas = np.unique(labels[labels > 0], return_index=True, return_counts=True)
     kept = numbers[areas >= least_px][np.argsort(first[areas >= least_px])]
     renumbered = np.zeros(labels.max() + 1, np.int32)
@@ -51,10 +51,8 @@ def _filled(mask: np.ndarray, most_px: float = np.inf) -> np.ndarray:
     return mask | is_hole[gaps]
 
 
-def _by_watershed(opl_um: np.ndarray, pixel_um: float) -> Labels:
-    """Each hill of the smoothed map is a cell, unless the pass to a higher one is shallow."""
-    from skimage.segmentation import watershed
-
+def _by_watershed(opl_um: np.ndarray, pixel_um: float, split: bool) -> Labels:
+    """Each hill of the smoothed map is a cell, unless its pass is shallow. Without `split`, each patch is one."""
     size = max(1, min(round(0.7 / pixel_um), min(opl_um.shape) // 8))
     step_um, known = size * pixel_um, np.isfinite(opl_um)
     opl_um = np.where(known, opl_um, 0)
@@ -64,13 +62,7 @@ def _by_watershed(opl_um: np.ndarray, pixel_um: float) -> Labels:
     noise_um = 1.5 * np.median(abs(coarse_um - smooth_um)[::2, ::2])
     height_um, level_um = smooth_um - floor_um, max(LEAST_OPL_UM, 2 * noise_um)
     foreground = _filled(height_um > level_um, 30 / step_um**2)
-
-    # Droplets and nucleoli are not summits, and a waist counts as a pass.
-    relief_um = scipy.ndimage.grey_opening(height_um, 1 + 2 * round(3 / step_um / 2))
-    relief_um += 0.0017 * step_um * np.minimum(scipy.ndimage.distance_transform_edt(foreground), 10 / step_um)
-    relief_um = scipy.ndimage.gaussian_filter(relief_um, 0.8 / step_um)
-    hills = watershed(-relief_um, mask=foreground)
-    cells = _joined(hills, relief_um, height_um, step_um)[hills]
+    cells = _split(foreground, height_um, step_um) if split else scipy.ndimage.label(foreground)[0]  # pyright: ignore[reportIndexIssue]
 
     def fine(image: np.ndarray) -> np.ndarray:
         return image.repeat(size, axis=0).repeat(size, axis=1)[: opl_um.shape[0], : opl_um.shape[1]]
@@ -79,6 +71,17 @@ def _by_watershed(opl_um: np.ndarray, pixel_um: float) -> Labels:
     outline_um = np.maximum(level_um, 0.05 * scipy.ndimage.maximum_filter(height_um, 1 + 2 * round(1.5 / step_um)))
     inside = np.minimum(scipy.ndimage.uniform_filter(opl_um, 3), opl_um + noise_um) > fine(floor_um + outline_um)
     return np.where(known & _filled(inside, 30 / pixel_um**2), fine(cells), 0)
+
+
+def _split(foreground: np.ndarray, height_um: np.ndarray, step_um: float) -> Labels:
+    from skimage.segmentation import watershed
+
+    # Droplets and nucleoli are not summits, and a waist counts as a pass.
+    relief_um = scipy.ndimage.grey_opening(height_um, 1 + 2 * round(3 / step_um / 2))
+    relief_um += 0.0017 * step_um * np.minimum(scipy.ndimage.distance_transform_edt(foreground), 10 / step_um)
+    relief_um = scipy.ndimage.gaussian_filter(relief_um, 0.8 / step_um)
+    hills = watershed(-relief_um, mask=foreground)
+    return _joined(hills, relief_um, height_um, step_um)[hills]
 
 
 def _floor_um(smooth_um: np.ndarray, step_um: float) -> np.ndarray:

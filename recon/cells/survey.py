@@ -25,11 +25,16 @@ def find_cells(
 ) -> Cells:
     """A map whose background is not at zero is levelled first, since its cells' masses would be wrong."""
     opl_um = np.asarray(opl_um, np.float32)
+    level_um, labels = levelled_and_labelled(opl_um, pixel_um, method, least_area_um2)
+    return Cells(labels, measure_cells(level_um, labels, pixel_um), level_um, level_um is not opl_um)
+
+
+def levelled_and_labelled(
+    opl_um: np.ndarray, pixel_um: float, method: str = "watershed", least_area_um2: float | None = None
+) -> tuple[np.ndarray, Labels]:
     labels = label_cells(opl_um, pixel_um, method, least_area_um2)
-    level_um = levelled_around(opl_um, labels, None if method == "watershed" else pixel_um)
-    if levelled := level_um is not opl_um:
-        labels = label_cells(level_um, pixel_um, method, least_area_um2)
-    return Cells(labels, measure_cells(level_um, labels, pixel_um), level_um, levelled)
+    level_um = levelled_around(opl_um, labels, pixel_um if method == "triangle" else None)
+    return level_um, labels if level_um is opl_um else label_cells(level_um, pixel_um, method, least_area_um2)
 
 
 def levelled_around(opl_um: np.ndarray, labels: Labels, pixel_um: float | None = None) -> np.ndarray:
