@@ -21,11 +21,11 @@ def on_cluster(scheduler: str, build: Callable[[], Callable[[Any], T]], items: I
     What a lost worker was doing is done again by another.
     """
     try:
-        import distributed.comm
+        import distributed.comm.addressing
     except ImportError:
         raise InputError("a scheduler needs Dask: pip install 'qpmsim[cluster]'") from None
     try:
-        distributed.comm.get_address_host_port(scheduler)  # A client that is given a malformed one hangs.
+        distributed.comm.addressing.get_address_host_port(scheduler)  # A client hangs on a malformed one.
         client: Any = distributed.Client(scheduler, timeout=10, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(f"{scheduler}: no Dask scheduler answers there ({error})") from None
