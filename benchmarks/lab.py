@@ -103,11 +103,13 @@ def cluster():
             ]
             try:
                 times = []
-                for cells in (2, 12):
+                for cells in (1, 2, 22):  # The first waits for the imports, and each compiles.
                     start = time.perf_counter()
                     qpmlab.sweep("wbc-cancer", AXES, repeats=cells, scheduler=address)
                     times.append(time.perf_counter() - start)
-                print(f"{count} workers: {times[0]:.1f} s for 720 rows, {times[1]:.1f} s for 4,320")
+                print(
+                    f"{count} workers: {20 * 360 / (times[2] - times[1]):.0f} rows a second; {times[1]:.0f} s for 720"
+                )
             finally:
                 for each in workers:
                     each.kill()

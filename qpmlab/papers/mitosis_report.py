@@ -112,7 +112,7 @@ def _performance(metrics: Found, images: Found) -> Section:
         "differ in mass and in chromatin is assumed, and sets these scores."
     )
     text += (
-        " Intensity does far better here than it did in the paper: both images come from the same two frames, and a "
+        " Unlike in the paper, intensity does as well as phase: both images come from the same two frames, and a "
         "phantom's chromosomes show plainly in their mean, on a background without dirt or neighbours. Dry mass "
         "does worse, since our two kinds overlap widely in it."
     )
