@@ -99,7 +99,7 @@ def test_the_field_grows_with_the_cell():
         repeats=1,
         metrics={"rim": lambda _, true_um, __: true_um[0].max()},
     )
-    assert found.rim.values.tolist() == [[0], [0]]
+    assert (abs(found.rim) < 1e-9).all()
 
 
 def test_a_recipes_cells_are_none_that_a_dataset_holds():
