@@ -18,7 +18,8 @@ import qpmsim
 from benchmarks import truth
 from benchmarks.contenders import _pupils
 from benchmarks.speed import seconds
-from qpmsim.batching import CORES, stacked
+from qpmsim.batching import stacked
+from qpmsim.threads import CORES
 
 SHAPE, PIXEL_UM, PHOTONS = (128, 128), 0.25, 5000
 SCOPE = qpmsim.ThroughFocus(

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 import qpmsim
 import recon
-from qpmsim.files.frames import read_frames
+from qpmsim.files.images import read_images
 from qpmsim.files.manifest import read_manifest
 
 
@@ -31,7 +31,7 @@ def hela(data, **options):
 
     The NA and the coherence are assumed.
     """
-    frames = read_frames([data / f"through-focus-hela/hela_{name}.tif" for name in ("I0", "Iz")]).values
+    frames = read_images([data / f"through-focus-hela/hela_{name}.tif" for name in ("I0", "Iz")])
     scope = qpmsim.ThroughFocus(0.55, 0.4, 0.2325, coherence=0.3, defocus_um=[0, 2.5])
     opl_um = np.asarray(recon.reconstruct(frames, scope, **options).opl_um)
     squares = opl_um.reshape(8, 160, 8, 160).swapaxes(1, 2).reshape(64, -1)
@@ -45,7 +45,7 @@ def surface(data, name, steps_deg=None, **options):
     No result depends on the NA or the pixel size, which are not known.
     """
     scope = qpmsim.PhaseShifting({"mirror": 0.654, "lens": 0.6328}[name], 0.1, 1.0, steps_deg=steps_deg)
-    frames = read_frames([data / f"phase-shifting-{name}"]).values
+    frames = read_images([data / f"phase-shifting-{name}"])
     opl_um = np.asarray(recon.reconstruct(frames, scope, background="none", sign="any", **options).opl_um, float)
     per_um = qpmsim.phase_per_um(scope.wavelength_um, 2)
     if name == "lens":  # Under a dense carrier every phase is as common as any other, but for the ripple.

@@ -10,7 +10,7 @@ import numpy as np
 import scipy
 
 from qpmsim import InputError
-from qpmsim.settings import Value
+from qpmsim.checks import Value
 from qpmsim.units import PIXEL_UM, REFRACTIVE_INCREMENT_UM3_PER_PG
 from recon.cells.survey import levelled_and_labelled, levelled_around
 

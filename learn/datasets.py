@@ -12,19 +12,16 @@ import numpy as np
 import qpmsim
 from learn.cells import CellImage, cut_cells
 from qpmsim import InputError
-from qpmsim.batching import mapped_ahead
 from qpmsim.errors import within
 from qpmsim.files.datasets import CHUNK, MANIFEST, RECORD
-from qpmsim.files.frames import images_in
-from qpmsim.files.images import QPIMAGE_SUFFIXES, SUFFIXES, read_image
+from qpmsim.files.folders import SUFFIXES, images_in, is_users, is_zarr
 from qpmsim.files.manifest import Entry, read_manifest
-from qpmsim.files.maps import load_mask, open_maps
+from qpmsim.files.maps import load_mask, read_beside
 from qpmsim.progress import progress
+from qpmsim.threads import mapped_ahead
+from recon.maps import open_cell_maps
 
 MAX_CELLS = 200_000
-READING = ("unit", "wavelength_um", "passes", "pixel_um")
-"""The options that say how to read a map from elsewhere."""
-
 MEASURED, SYNTHETIC, AUGMENTED, FITTED = "measured", "synthetic", "augmented", "fitted"
 """An augmented cell is made from one other, whose group it keeps; a fitted one from all the cells of its class."""
 
@@ -123,7 +120,7 @@ def open_dataset(path: str | Path, labelled: bool = True, intensity: bool = Fals
     path = Path(path)
     if not path.exists():
         raise InputError(f"{path}: no such file or folder")
-    if (path / "zarr.json").is_file() or (path / RECORD).is_file():
+    if (path / RECORD).is_file():
         dataset = qpmsim.Dataset(path)
         if dataset.record["format"] == "zarr":
             starts = range(0, len(dataset), CHUNK)
@@ -144,25 +141,25 @@ def open_dataset(path: str | Path, labelled: bool = True, intensity: bool = Fals
 
 
 def _entries(path: Path, intensity: bool) -> list[Entry]:
-    suffixes = SUFFIXES + QPIMAGE_SUFFIXES
-    if path.suffix.lower() in suffixes and path.is_file():
+    if is_zarr(path) or (path.is_file() and path.suffix.lower() in SUFFIXES):
         return [Entry(path, "", path.name, None, None)]
     if path.is_file():
         return read_manifest(path, intensity)
-    entries = [Entry(file, "", file.name, None, None) for file in images_in(path, suffixes)]
-    classes = [folder for folder in sorted(path.iterdir()) if folder.is_dir() and _is_users(folder)]
-    for folder in classes:
+    entries = []
+    for file in _images_under(path):
         # A folder within a class's holds one cell's frames, or one dish's fields.
-        for inner in [folder, *sorted(each for each in folder.rglob("*") if each.is_dir() and _is_users(each))]:
-            for file in images_in(inner, suffixes):
-                entries.append(Entry(file, folder.name, "/".join(file.relative_to(path).parts[:2]), None, None))
+        parts = file.relative_to(path).parts
+        entries.append(Entry(file, parts[0] if len(parts) > 1 else "", "/".join(parts[:2]), None, None))
     if not entries:
-        raise InputError(f"{path}: holds no images ({', '.join(suffixes)}), and no {MANIFEST}")
+        raise InputError(f"{path}: holds no images ({', '.join(SUFFIXES)}), and no {MANIFEST}")
     return entries
 
 
-def _is_users(folder: Path) -> bool:
-    return not folder.name.startswith((".", "__MACOSX"))
+def _images_under(folder: Path) -> Iterator[Path]:
+    yield from images_in(folder)
+    for inner in sorted(folder.iterdir()):
+        if inner.is_dir() and is_users(inner) and not is_zarr(inner):
+            yield from _images_under(inner)
 
 
 def _generated(dataset: qpmsim.Dataset, start: int, intensity: bool, name: str) -> dict[str, list[Sample]]:
@@ -179,32 +176,33 @@ def _generated(dataset: qpmsim.Dataset, start: int, intensity: bool, name: str) 
 
 def _listed(entry: Entry, reading: Mapping[str, Any]) -> dict[str, list[Sample]]:
     """A stack is a time-lapse: all its cells are of one group."""
-    with open_maps(entry.path, mixed=True, **reading) as maps:
+    with open_cell_maps(entry.path, mixed=True, **reading) as maps:
         assert maps.pixel_um is not None
         generated = "fidelity" in maps.record
         origin = maps.record.get("origin", SYNTHETIC if generated else MEASURED)
-        masks = None if entry.mask is None else load_mask(entry.mask, maps.shape, renumbered=False)
-        light = None if entry.intensity is None else read_image(entry.intensity).values
-        if light is not None and light.shape != maps.shape:
-            raise InputError(f"{entry.intensity}: is {light.shape}, but its map is {maps.shape}")
+        masks = None if entry.mask is None else load_mask(entry.mask, maps.shape, entry.path, **reading)
+        light = (
+            None
+            if entry.intensity is None
+            else read_beside(entry.intensity, "intensity", maps.shape, entry.path, **reading)[0]
+        )
         images = {}
         for place, number in np.ndenumerate(maps.numbers):
             opl_um, source = maps.plane(int(number)), f"{entry.path}[{number}]" if place else str(entry.path)
             with within(source):
-                bright = None if light is None else _relative(light[place])
-                numbers = None if masks is None else masks[place]
+                numbers, bright = (None if each is None else each[place] for each in (masks, light))
                 if numbers is not None and maps.record.get("levelled"):  # One of augment's crops.
-                    crop = CellImage(opl_um, numbers, maps.pixel_um, None if light is None else light[place])
-                    cells = [
-                        dataclasses.replace(crop, border=maps.record["border"], derived=origin in (AUGMENTED, FITTED))
-                    ]
+                    crop = CellImage(opl_um, numbers, maps.pixel_um, bright, border=maps.record["border"])
+                    cells = [dataclasses.replace(crop, derived=origin in (AUGMENTED, FITTED))]
                 else:
-                    cells = cut_cells(opl_um, maps.pixel_um, numbers, bright, generated)
+                    cells = cut_cells(opl_um, maps.pixel_um, numbers, _relative(bright), generated)
             images[source] = [Sample(cell, entry.label, entry.group, origin, source) for cell in cells]
     return images
 
 
-def _relative(light: np.ndarray) -> np.ndarray:
+def _relative(light: np.ndarray | None) -> np.ndarray | None:
+    if light is None:
+        return None
     if not (usual := np.nanmedian(light)) > 0:
         raise InputError("its intensity image is dark")
     return light / usual

@@ -13,8 +13,9 @@ import safetensors
 import safetensors.numpy
 
 from qpmsim import InputError
-from qpmsim.files.images import VERSION
+from qpmsim.errors import decoding, within
 from qpmsim.files.output import whole_file
+from qpmsim.files.records import plain, refuse_newer, stamped
 
 FORMAT_VERSION = 1
 
@@ -28,22 +29,15 @@ class OtherRunError(InputError):
 def read_arrays(path: str | Path) -> tuple[Arrays, dict[str, str]]:
     if not Path(path).is_file():
         raise InputError(f"{path}: no such file")
-    try:
-        with safetensors.safe_open(path, "numpy") as file:
-            return {name: file.get_tensor(name) for name in file.keys()}, file.metadata() or {}  # noqa: SIM118
-    except safetensors.SafetensorError as error:
-        raise InputError(f"{path}: not a whole safetensors file ({error})") from None
+    with decoding(path, "safetensors file"), safetensors.safe_open(path, "numpy") as file:
+        return {name: file.get_tensor(name) for name in file.keys()}, file.metadata() or {}  # noqa: SIM118
 
 
 def write_model(path: str | Path, record: Mapping[str, Any], arrays: Arrays, overwrite: bool = False) -> None:
-    text = json.dumps({"qpmsim": VERSION, "format_version": FORMAT_VERSION, **record}, default=_plain)
+    text = json.dumps(stamped(record, FORMAT_VERSION), default=plain)
     arrays = {name: np.asarray(each, order="C") for name, each in arrays.items()}
     with whole_file(Path(path), overwrite) as partial:
         partial.write_bytes(safetensors.numpy.save(arrays, {"qpmsim": text}))
-
-
-def _plain(value: np.ndarray | np.generic | Path) -> Any:
-    return str(value) if isinstance(value, Path) else value.tolist()
 
 
 def read_model(path: str | Path, *kinds: str) -> tuple[dict[str, Any], Arrays]:
@@ -51,8 +45,8 @@ def read_model(path: str | Path, *kinds: str) -> tuple[dict[str, Any], Arrays]:
     if "qpmsim" not in texts:
         raise InputError(f"{path}: not a {kinds[0]} that qpmsim saved")
     record = json.loads(texts["qpmsim"])
-    if record["format_version"] > FORMAT_VERSION:
-        raise InputError(f"{path}: written by qpmsim {record['qpmsim']}; upgrade to read it")
+    with within(path):
+        refuse_newer(record, FORMAT_VERSION)
     if record["kind"] not in kinds:
         raise InputError(f"{path}: is a {record['kind']}, not a {kinds[0]}")
     return record, arrays

@@ -12,9 +12,9 @@ from jaxtyping import Array, Float
 
 from phantoms.phantom import Masks
 from phantoms.shapes import HARMONICS, Bumps, Chord, Lump, mean_square
+from qpmsim.checks import Value
 from qpmsim.fastmath import smoothstep
 from qpmsim.resample import turned
-from qpmsim.settings import Value
 from qpmsim.tracing import array_module
 
 LAMELLA = 0.08

@@ -11,7 +11,8 @@ from jax.scipy.special import ndtr
 from phantoms.anatomy import Anatomy, Membrane, Organelles, fullness, taper
 from phantoms.phantom import ANGLE_DEG, BUMP_HEIGHT, Masks, Phantom, parse_seed, seeded_normals
 from phantoms.shapes import HARMONICS, Lump, mean_square, shadow_area_um2
-from qpmsim.settings import MICROMETRES, Number, Value, setting
+from qpmsim.checks import MICROMETRES, Number, Value
+from qpmsim.settings import setting
 from qpmsim.specimens import INDEX, Extent
 
 

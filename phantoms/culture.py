@@ -13,7 +13,8 @@ from phantoms.population import Population, load_population
 from phantoms.scene import Scene
 from phantoms.sphere import Sphere
 from qpmsim import InputError
-from qpmsim.settings import MICROMETRES, Number, Settings, Text, Value, setting
+from qpmsim.checks import MICROMETRES, Number, Text, Value
+from qpmsim.settings import Settings, setting
 from qpmsim.specimens import FIELD_SHAPE
 
 Source: TypeAlias = Population | str | Callable[[jax.Array], Phantom]

@@ -9,9 +9,9 @@ import scipy
 from phantoms.features import fine_detail
 from phantoms.measured import MeasuredCell
 from qpmsim import InputError, Microscope, OplMap, Plan, ThroughFocus, phase_per_um
+from qpmsim.checks import Value
 from qpmsim.optics.fourier import fast_length
 from qpmsim.optics.plan import rung_above
-from qpmsim.settings import Value
 
 SKIRT_UM = 2.0
 """How far beyond its mask a cell fades out. That keeps its blurred rim, and rounds the cut from a neighbour."""

@@ -12,8 +12,8 @@ import jax.scipy.special
 import numpy as np
 import scipy.special
 
+from qpmsim.checks import Value, refuse_unknown
 from qpmsim.errors import InputError, within
-from qpmsim.settings import Value, refuse_unknown
 from qpmsim.tracing import array_module, is_traced
 
 KINDS = {

@@ -10,9 +10,10 @@ from jax.scipy.special import ndtr
 from phantoms.phantom import ANGLE_DEG, BUMP_HEIGHT, Masks, Phantom, parse_seed, parse_switch, seeded_normals
 from phantoms.shapes import Bumps
 from qpmsim import InputError
+from qpmsim.checks import Number, Value
 from qpmsim.fastmath import phasor
 from qpmsim.resample import blurred, sample_at, turned
-from qpmsim.settings import Number, Value, setting
+from qpmsim.settings import setting
 from qpmsim.specimens import INDEX, Extent, Specimen, centred_mesh_um
 from qpmsim.tracing import array_module, is_traced
 from qpmsim.units import PIXEL_UM

@@ -12,7 +12,8 @@ from phantoms.anatomy import Anatomy, Organelles
 from phantoms.cell import Cell, Form, unit
 from phantoms.phantom import parse_switch
 from phantoms.shapes import shadow_area_um2
-from qpmsim.settings import MICROMETRES, Number, Value, setting
+from qpmsim.checks import MICROMETRES, Number, Value
+from qpmsim.settings import setting
 
 CHROMOSOMES, BEADS = 23, 5
 STAGES = {

@@ -13,9 +13,11 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from qpmsim import InputError
-from qpmsim.settings import MICROMETRES, Number, Text, Value, setting
+from qpmsim.checks import MICROMETRES, Number, Text, Value
+from qpmsim.control import fenced
+from qpmsim.settings import setting
 from qpmsim.specimens import FIELD_SHAPE, INDEX, Body, OplMap, Specimen
-from qpmsim.tracing import fenced, is_traced
+from qpmsim.tracing import is_traced
 from qpmsim.units import REFRACTIVE_INCREMENT_UM3_PER_PG
 
 Masks = dict[str, Bool[Array, "y x"]]

@@ -15,9 +15,9 @@ from phantoms.mitosis import TimeLapse
 from phantoms.phantom import SEEDS, Phantom
 from phantoms.reliefs import HemiEllipsoid, MicrolensArray, PhaseTarget, TopHat
 from phantoms.sphere import Sphere
+from qpmsim.checks import Number, Text, Value, refuse_unknown
 from qpmsim.errors import InputError, within
 from qpmsim.files.toml import locate, read_table, split_kind, write_table
-from qpmsim.settings import Number, Text, Value, refuse_unknown
 
 KINDS = {kind.kind: kind for kind in (Sphere, Cell, TimeLapse, TopHat, HemiEllipsoid, MicrolensArray, PhaseTarget)}
 BUILT_IN = Path(str(resources.files("phantoms") / "populations"))

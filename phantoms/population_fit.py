@@ -13,11 +13,11 @@ from phantoms.anatomy import fullness
 from phantoms.cell import Cell
 from phantoms.features import Features, measure, measure_field
 from phantoms.population import Population
-from qpmsim import InputError, load_map
+from qpmsim import InputError
+from qpmsim.checks import refuse_unknown
 from qpmsim.files.manifest import read_manifest
-from qpmsim.files.maps import load_mask
+from qpmsim.files.maps import as_specimen, load_mask, open_maps
 from qpmsim.resample import blurred
-from qpmsim.settings import refuse_unknown
 from qpmsim.units import REFRACTIVE_INCREMENT_UM3_PER_PG
 
 MIN_CELLS, MAX_CELLS = 8, 400
@@ -37,11 +37,12 @@ def measure_manifest(
     label: str | None = None,
     groups: Sequence[str] | None = None,
     segment: Callable[[np.ndarray], Any] | None = None,
+    opening: Callable[..., Any] = open_maps,
     **reading: Any,
 ) -> tuple[list[Features], float]:
     """The features of the cells in the rows of that label and those groups, and the maps' pixel size.
 
-    `segment` turns a map without a mask into one; `reading` holds the options of `qpmsim.load_map`.
+    `segment` turns a map without a mask into one; `reading` holds the options of `qpmsim.load_map`, for `opening`.
     """
     entries = read_manifest(manifest)
     labels = list(dict.fromkeys(entry.label for entry in entries))
@@ -52,13 +53,15 @@ def measure_manifest(
     features, pixels_um = [], []
     for entry in entries:
         if label in (None, entry.label) and (groups is None or entry.group in groups):
-            field = load_map(entry.path, **reading)
-            if entry.mask is not None:
-                numbers = load_mask(entry.mask, field.opl_um.shape)
-            elif segment is not None:
+            with opening(entry.path, **reading) as maps:
+                field, numbers = (
+                    as_specimen(maps),
+                    entry.mask and load_mask(entry.mask, maps.shape, entry.path, **reading),
+                )
+            if numbers is None:
+                if segment is None:
+                    raise InputError(f"{entry.path}: has no mask; pass `segment`, such as recon.segment")
                 numbers = scipy.ndimage.label(scipy.ndimage.binary_fill_holes(np.asarray(segment(field.opl_um))))[0]  # pyright: ignore[reportIndexIssue]
-            else:
-                raise InputError(f"{entry.path}: has no mask; pass `segment`, such as recon.segment")
             features += measure_field(np.asarray(field.opl_um), numbers, field.pixel_um)
             pixels_um.append(field.pixel_um)
     if len(features) < MIN_CELLS:

@@ -11,9 +11,10 @@ import numpy as np
 from phantoms.phantom import ANGLE_DEG, BUMP_HEIGHT, SIZE_UM, Masks, Phantom
 from phantoms.shapes import Chord
 from qpmsim import InputError
+from qpmsim.checks import MICROMETRES, Number, Value
 from qpmsim.fastmath import phasor
 from qpmsim.resample import turned
-from qpmsim.settings import MICROMETRES, Number, Value, setting
+from qpmsim.settings import setting
 from qpmsim.specimens import INDEX, Extent, OplMap, centred_mesh_um
 from qpmsim.tracing import is_traced
 

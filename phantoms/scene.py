@@ -13,10 +13,12 @@ import numpy as np
 from phantoms.phantom import Masks, Phantom
 from qpmsim import InputError
 from qpmsim.batching import group_alike, stacked
+from qpmsim.checks import MICROMETRES, Number, Value
+from qpmsim.control import fenced, recomputed
 from qpmsim.optics.plan import rung_above
-from qpmsim.settings import MICROMETRES, Number, Value, setting
+from qpmsim.settings import setting
 from qpmsim.specimens import Extent
-from qpmsim.tracing import array_module, fenced, is_traced, recomputed
+from qpmsim.tracing import array_module, is_traced
 
 
 class _Group(eqx.Module):

@@ -8,9 +8,9 @@ import jax.numpy as jnp
 from jax.scipy.special import erf
 from jaxtyping import Array, Float
 
+from qpmsim.checks import Value
 from qpmsim.fastmath import smoothstep
 from qpmsim.optics.source import FWHM_IN_SIGMAS
-from qpmsim.settings import Value
 
 HARMONICS = 9
 """Terms in the Fourier series of an outline, counting the constant."""

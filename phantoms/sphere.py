@@ -11,9 +11,11 @@ import numpy as np
 from phantoms.phantom import SIZE_UM, Masks, Phantom
 from phantoms.shapes import Chord
 from qpmsim import InputError
-from qpmsim.settings import Number, Value, refuse_unknown, setting
+from qpmsim.checks import Number, Value, refuse_unknown
+from qpmsim.control import sum_over
+from qpmsim.settings import setting
 from qpmsim.specimens import INDEX, Extent
-from qpmsim.tracing import array_module, is_traced, sum_over
+from qpmsim.tracing import array_module, is_traced
 
 BEAD_INDICES = {"silica": 1.46, "pmma": 1.49, "polystyrene": 1.59}
 

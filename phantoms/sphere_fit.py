@@ -10,9 +10,9 @@ import scipy
 
 from phantoms.sphere import Sphere
 from qpmsim import InputError, OplMap
+from qpmsim.checks import Number
 from qpmsim.optics.fourier import fast_length
 from qpmsim.resample import blurred
-from qpmsim.settings import Number
 
 MAX_SIDE_PX = 1024
 MAX_INCLUSIONS = 16

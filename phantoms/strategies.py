@@ -16,7 +16,8 @@ from phantoms.mitosis import TimeLapse
 from phantoms.phantom import SEEDS
 from phantoms.sphere import Sphere
 from qpmsim import Camera, Microscope, PhaseShifting, Plan, ThroughFocus
-from qpmsim.settings import Settings, refuse_unknown
+from qpmsim.checks import refuse_unknown
+from qpmsim.settings import Settings
 
 __all__ = ["cameras", "cells", "keys", "microscopes", "spheres", "time_lapses", "varied"]
 

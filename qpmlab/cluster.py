@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
 from qpmsim import InputError
-from qpmsim.files.images import VERSION
+from qpmsim.files.records import VERSION
 
 T = TypeVar("T")
 

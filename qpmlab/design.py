@@ -14,8 +14,8 @@ import phantoms
 from qpmlab.sweeps.settings import changed, find_setting, is_static, known_settings, value_at
 from qpmlab.sweeps.solvers import solver
 from qpmsim import InputError, Microscope, Plan
+from qpmsim.checks import Number, Value
 from qpmsim.progress import progress
-from qpmsim.settings import Number, Value
 from qpmsim.units import REFRACTIVE_INCREMENT_UM3_PER_PG
 
 DRAWS, FRESH_DRAWS = 3, 12

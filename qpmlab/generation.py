@@ -12,13 +12,13 @@ from qpmlab.cluster import on_cluster
 from qpmlab.contact_sheet import SHEET, draw_contact_sheet
 from qpmlab.recipe import MAX_COUNT, Recipe, load_recipe
 from qpmlab.resumable import check_folder, resumable_folder
-from qpmlab.samples import SEED, Batch, Sampler
+from qpmlab.samples import Batch, Sampler
 from qpmsim import Dataset, InputError
 from qpmsim.batching import least_batch
-from qpmsim.files.datasets import CHUNK, IMAGES, MANIFEST, RECORD, WRITERS, write_record
-from qpmsim.files.images import VERSION
+from qpmsim.checks import SEED, Number, Text
+from qpmsim.files.datasets import CHUNK, FORMAT_VERSION, IMAGES, MANIFEST, RECORD, WRITERS
+from qpmsim.files.records import VERSION, write_record
 from qpmsim.progress import progress
-from qpmsim.settings import Number, Text
 
 MAX_FIELD_PIXELS = 1024**2
 
@@ -80,7 +80,7 @@ def generate(
                 reach(min(start + block, count))
         record |= {"columns": list(next(work.rows())), "fidelity_error": error.result()}
         writer.finish(work.rows, record)
-        write_record(work.data, record)
+        write_record(work.data / RECORD, record, FORMAT_VERSION)
         _check_output(output, overwrite)
 
     said = f"{output}: {count:,} synthetic cells at the {recipe.fidelity} fidelity"

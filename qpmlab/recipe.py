@@ -13,10 +13,10 @@ from phantoms.distributions import Varied, draw_shares, is_distribution
 from phantoms.population import population_from_table
 from qpmsim import Microscope, Plan
 from qpmsim.batching import group_alike
+from qpmsim.checks import Number, Text, refuse_unknown
 from qpmsim.errors import InputError, within
 from qpmsim.files.toml import PRESETS, locate, microscope_from_table, read_table
 from qpmsim.microscopes import FIDELITY
-from qpmsim.settings import Number, Text, refuse_unknown
 
 BUILT_IN = Path(str(resources.files("qpmlab") / "recipes"))
 MAX_COUNT = 10**8

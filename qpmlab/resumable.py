@@ -12,6 +12,8 @@ import filelock
 import numpy as np
 
 from qpmsim import InputError
+from qpmsim.files.output import writing
+from qpmsim.files.records import plain
 
 _LOCK = "qpmsim.lock"
 
@@ -66,7 +68,11 @@ def resumable_folder(output: Path, settings: Mapping[str, Any], overwrite: bool)
     if os.path.ismount(output) or Path.cwd().is_relative_to(output):
         raise InputError(f"{output}: this folder cannot be replaced; name a new one inside it")
     folder = output.with_name(output.name + ".partial")
-    work, kept, text = Work(folder), folder / "qpmsim-settings.json", json.dumps(settings, sort_keys=True)
+    work, kept, text = (
+        Work(folder),
+        folder / "qpmsim-settings.json",
+        json.dumps(settings, sort_keys=True, default=plain),
+    )
     ours = kept.exists() or (folder.is_dir() and all(path.name == _LOCK for path in folder.iterdir()))
     if folder.exists() and not ours:
         raise InputError(f"{folder}: is in the way of the unfinished output; move it")
@@ -75,7 +81,7 @@ def resumable_folder(output: Path, settings: Mapping[str, Any], overwrite: bool)
         lock = filelock.FileLock(folder / _LOCK, blocking=False).acquire()
     except filelock.Timeout:
         raise InputError(f"{output}: another qpmsim is writing it") from None
-    with lock:
+    with lock, writing(output):
         started = work.data.exists()
         if not started or kept.read_text(encoding="utf-8") != text:
             if started and work.resume_at(1) and not overwrite:
@@ -91,7 +97,7 @@ def resumable_folder(output: Path, settings: Mapping[str, Any], overwrite: bool)
             stray.unlink()
         try:
             yield work
-        except InputError:
+        except (InputError, OSError):
             if not work.resume_at(1):  # There is nothing to resume.
                 shutil.rmtree(folder, ignore_errors=True)
             raise

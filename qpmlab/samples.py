@@ -16,14 +16,14 @@ import recon
 from phantoms import Phantom
 from qpmlab.planning import Planner, plan_needed
 from qpmlab.recipe import Draw, Recipe, load_recipe
-from qpmsim.batching import group_alike, mapped_ahead, stacked
+from qpmsim.batching import group_alike, stacked
+from qpmsim.checks import SEED, Number
 from qpmsim.errors import within
-from qpmsim.settings import Number
+from qpmsim.threads import mapped_ahead
 
 Batch = dict[str, np.ndarray]
 Recorder = Callable[..., np.ndarray]
 
-SEED = Number(0, 2**32 - 1, whole=True)
 _PROBES = 4
 
 

@@ -7,9 +7,11 @@ import jax
 import jax.numpy as jnp
 from jax.scipy.special import ndtr
 
+from qpmsim.checks import Number, Value
+from qpmsim.control import zeros_unless
 from qpmsim.errors import InputError
-from qpmsim.settings import Number, Settings, Value, setting
-from qpmsim.tracing import is_plainly_zero, is_traced, zeros_unless
+from qpmsim.settings import Settings, setting
+from qpmsim.tracing import is_plainly_zero, is_traced
 
 EXACT_BELOW_E = 8.0
 _EXACT_TERMS = 30

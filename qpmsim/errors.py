@@ -15,3 +15,15 @@ def within(place: object) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"{place}: {error}") from None
+
+
+@contextlib.contextmanager
+def decoding(path: object, what: str, remedy: str = "copy or save it again") -> Iterator[None]:
+    """`within`, for reading a file: each decoder has exceptions of its own for a damaged one."""
+    with within(path):
+        try:
+            yield
+        except (InputError, MemoryError, PermissionError):
+            raise
+        except Exception as error:
+            raise InputError(f"not a readable {what} ({' '.join(str(error).split())}); {remedy}") from None

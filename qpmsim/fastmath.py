@@ -1,5 +1,8 @@
 """Elementwise maths that XLA runs slowly on a CPU."""
 
+import functools
+from collections.abc import Iterable
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -87,3 +90,8 @@ def smoothstep(x: jax.Array) -> jax.Array:
     """0 below 0, 1 above 1, and a continuous slope throughout."""
     x = jnp.clip(x, 0, 1)
     return x * x * (3 - 2 * x)
+
+
+def mixed(shares: jax.Array, images: Iterable[jax.Array]) -> jax.Array:
+    """`Σ share · image` term by term, which fuses with what is around it."""
+    return functools.reduce(jnp.add, (share * image for share, image in zip(shares, images, strict=True)))

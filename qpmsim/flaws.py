@@ -6,9 +6,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from qpmsim.checks import MICROMETRES, Number, Value, parse_flag
 from qpmsim.fastmath import phasor, scaled
 from qpmsim.optics.fourier import Shape, fast_length
-from qpmsim.settings import MICROMETRES, Number, Settings, Value, parse_flag, setting
+from qpmsim.settings import Settings, setting
 from qpmsim.specimens import centred_mesh_um
 
 _SHARE = "it is a fraction: 2 % is 0.02"

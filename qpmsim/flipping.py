@@ -6,9 +6,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from qpmsim.checks import MICROMETRES, Number, Value
 from qpmsim.errors import InputError
 from qpmsim.resample import moved_back, sample_at, turned
-from qpmsim.settings import MICROMETRES, Number, Settings, Value, setting
+from qpmsim.settings import Settings, setting
 from qpmsim.specimens import centred_mesh_um
 
 

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Complex, Float
 
 from qpmsim.camera import Camera
+from qpmsim.checks import MICROMETRES, Number, Text, Value
 from qpmsim.errors import InputError
 from qpmsim.fastmath import phasor
 from qpmsim.flaws import Flaws, InterferometerFlaws, Wobble
@@ -21,7 +22,7 @@ from qpmsim.optics.plan import Needs, Plan, optical_needs, specimen_needs
 from qpmsim.optics.pupil import Optics
 from qpmsim.optics.render import Light, Sampling, render
 from qpmsim.optics.zernike import parse_aberrations
-from qpmsim.settings import MICROMETRES, Number, Settings, Text, Value, setting
+from qpmsim.settings import Settings, setting
 from qpmsim.specimens import FIELD_SHAPE, INDEX, Body, OplMap, Specimen
 from qpmsim.tracing import array_module, is_plainly_zero, is_traced
 from qpmsim.units import PIXEL_UM, WAVELENGTH_UM

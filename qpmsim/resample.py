@@ -5,10 +5,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from qpmsim.checks import Value
+from qpmsim.control import sum_over
 from qpmsim.fastmath import phasor, scaled, sinc
 from qpmsim.optics.fourier import fast_length
-from qpmsim.settings import Value
-from qpmsim.tracing import sum_over
 
 _LOBES = 4
 

@@ -11,12 +11,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from qpmsim.checks import MICROMETRES, Number, Value
+from qpmsim.control import fenced
 from qpmsim.errors import InputError
-from qpmsim.settings import MICROMETRES, Number, Settings, Value, setting
-from qpmsim.tracing import array_module, fenced
+from qpmsim.limits import MAX_SIDE_PX
+from qpmsim.settings import Settings, setting
+from qpmsim.tracing import array_module
 from qpmsim.units import PIXEL_UM
 
-MAX_SIDE_PX = 16384
 INDEX = Number(1, 4, "it is a refractive index, not a difference of two")
 FIELD_SHAPE = Number(1, MAX_SIDE_PX, shape=(2,), whole=True)
 

@@ -1,19 +1,20 @@
-"""Helpers for code that runs both on plain values and under `jit`, `vmap` and `grad`."""
+"""Helpers for code that runs both on plain values and under `jit`, `vmap` and `grad`.
 
-from collections.abc import Callable
-from typing import Any, TypeVar
+They do not import JAX, which takes longer than many jobs on plain values do. Until it is imported nothing is traced.
+"""
 
-import equinox.internal as eqxi
-import jax
-import jax.numpy as jnp
+import sys
+from typing import Any
+
 import numpy as np
-from jax.core import Tracer
-
-T = TypeVar("T")
 
 
 def is_traced(*trees: object) -> bool:
-    return any(isinstance(leaf, Tracer) for leaf in jax.tree.leaves(trees))
+    if "jax" not in sys.modules:
+        return False
+    import jax.core
+
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
 
 
 def is_plainly_zero(value: Any) -> bool:
@@ -22,45 +23,23 @@ def is_plainly_zero(value: Any) -> bool:
 
 def array_module(*trees: object) -> Any:
     """NumPy for plain values: it compiles nothing, and its results stay plain inside a trace."""
-    return jnp if is_traced(*trees) else np
+    return sys.modules["jax.numpy"] if is_traced(*trees) else np
 
 
-def zeros_unless(needed: jax.Array, compute: Callable[[], jax.Array], like: jax.Array) -> jax.Array:
-    """Skip `compute` when it is not needed.
-
-    Under `vmap` it runs for the whole batch if any member needs it, so it must be harmless to the others.
-    """
-    return jax.lax.cond(eqxi.unvmap_any(needed), compute, lambda: jnp.zeros_like(like))
+def held(values: Any) -> Any:
+    """Without a gradient."""
+    return sys.modules["jax.lax"].stop_gradient(values) if is_traced(values) else np.asarray(values)
 
 
-def fenced(compute: Callable[..., T], *operands: Any) -> T:
-    """`compute(*operands)`, kept apart from the code around it by a branch that is always taken.
-
-    On a CPU, XLA would fuse a loop's indexing into it and its stencils onto it, which stops it vectorising
-    and repeats it. `optimization_barrier` does not prevent that.
-    """
-    if jax.default_backend() != "cpu":
-        return compute(*operands)
-    compute = jax.jit(compute)  # Traced once for both uses.
-    shapes = jax.eval_shape(compute, *operands)
-    first = jnp.ravel(jax.tree.leaves(operands)[0])[0]
-    return jax.lax.cond(
-        eqxi.unvmap_any(first != jnp.inf),
-        lambda: compute(*operands),
-        lambda: jax.tree.map(jnp.zeros_like, shapes),
-    )
+def product(left: Any, right: Any) -> Any:
+    """`left @ right`, with all the digits that a GPU would otherwise drop."""
+    if is_traced(left, right):
+        return array_module(left, right).matmul(left, right, precision="highest")
+    return np.matmul(left, right)
 
 
-def recomputed(step: Callable[..., Any]) -> Callable[..., Any]:
-    """A loop's step that `grad` runs again rather than store its intermediate arrays."""
-    return jax.checkpoint(step, prevent_cse=False)  # pyright: ignore[reportPrivateImportUsage]
-
-
-def sum_over(term: Callable[[Any], Any], items: Any) -> Any:
-    """`Σ term(item)` along the leading axis of `items`, in constant memory also under `grad`."""
-    first = jax.tree.map(lambda leaf: leaf[0], items)
-    if len(jax.tree.leaves(items)[0]) == 1:
-        return term(first)
-    term = recomputed(term)
-    zero = jax.tree.map(jnp.zeros_like, jax.eval_shape(term, first))
-    return jax.lax.scan(lambda total, item: (jax.tree.map(jnp.add, total, term(item)), None), zero, items)[0]
+def histogram(bins: Any, count: int, weights: Any) -> Any:
+    """The sum of the weights in each of `count` bins."""
+    if is_traced(bins, weights):
+        return array_module(bins, weights).bincount(bins, weights, length=count)
+    return np.bincount(bins, weights, count).astype(weights.dtype)

@@ -2,11 +2,9 @@
 
 import math
 
-import jax
-import jax.numpy as jnp
-
+from qpmsim.checks import Number, Value, refuse_unknown
 from qpmsim.errors import InputError
-from qpmsim.settings import Number, Value, refuse_unknown
+from qpmsim.tracing import array_module
 
 REFRACTIVE_INCREMENT_UM3_PER_PG = 0.18
 WAVELENGTH_UM = Number(0.1, 20, "lengths are in micrometres: 550 nm is 0.55")
@@ -18,11 +16,9 @@ def phase_per_um(wavelength_um: Value, passes: int) -> Value:
     return 2 * math.pi * passes / wavelength_um
 
 
-def dry_mass_pg(
-    opl_um: Value, pixel_um: float, increment_um3_per_pg: float = REFRACTIVE_INCREMENT_UM3_PER_PG
-) -> jax.Array:
+def dry_mass_pg(opl_um: Value, pixel_um: float, increment_um3_per_pg: float = REFRACTIVE_INCREMENT_UM3_PER_PG) -> Value:
     """The dry mass in `(..., y, x)` maps. Pixels without signal (NaN) count as empty."""
-    return jnp.nansum(opl_um, axis=(-2, -1)) * pixel_um**2 / increment_um3_per_pg
+    return array_module(opl_um).nansum(opl_um, axis=(-2, -1)) * pixel_um**2 / increment_um3_per_pg
 
 
 def opl_um_per(unit: str, wavelength_um: float | None = None, passes: int = 1) -> float:

@@ -6,9 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from qpmsim.settings import Value
-
-BLOCK = 4
+from recon.blocks import BLOCK, block_mean
 
 
 def over_square(image: jax.Array, radius: int, combine: Callable[[jax.Array, jax.Array], jax.Array]) -> jax.Array:
@@ -17,21 +15,24 @@ def over_square(image: jax.Array, radius: int, combine: Callable[[jax.Array, jax
     return image
 
 
-def block_mean(images: Value, size: int = BLOCK) -> Value:
-    """The mean of each whole block in `(..., y, x)` images."""
-    height, width = (side - side % size for side in images.shape[-2:])
-    rows = sum(images[..., offset:height:size, :] for offset in range(size))
-    return sum(rows[..., offset:width:size] for offset in range(size)) / size**2  # pyright: ignore[reportIndexIssue]
-
-
 def neighbourhood_mean(image: jax.Array) -> jax.Array:
     """One value for each block of pixels: the mean over it and the eight blocks around it."""
-    padded = jnp.pad(image, [(BLOCK, BLOCK + -side % BLOCK) for side in image.shape], mode="edge")
-    return over_square(block_mean(padded), 1, jax.lax.add)[1:-1, 1:-1] / 9
+    blocks = block_mean(continued(image, [(0, -side % BLOCK) for side in image.shape]))
+    return over_square(continued(blocks, [(1, 1), (1, 1)]), 1, jax.lax.add)[1:-1, 1:-1] / 9
 
 
-def to_pixels(blocks: jax.Array, shape: tuple[int, ...], size: int = BLOCK) -> jax.Array:
-    return blocks.repeat(size, axis=0).repeat(size, axis=1)[: shape[0], : shape[1]]
+def continued(image: jax.Array, margins: list[tuple[int, int]]) -> jax.Array:
+    """Padding by the edge, as one kernel where `jnp.pad` makes several."""
+    for axis, (side, (before, after)) in enumerate(zip(image.shape, margins, strict=True)):
+        if before or after:
+            image = jnp.take(image, np.arange(-before, side + after).clip(0), axis, mode="clip")
+    return image
+
+
+def neighbours(image: jax.Array, axis: int, step: int, beyond: float = 0.0) -> jax.Array:
+    """Each pixel's neighbour `step` along an axis. Unlike `roll`, this fuses into a loop that vectorises."""
+    margins = [(-step, step, 0) if at == axis else (0, 0, 0) for at in range(image.ndim)]
+    return jax.lax.pad(image, jnp.asarray(beyond, image.dtype), margins)
 
 
 def unbinned(blocks: jax.Array, shape: tuple[int, ...], size: int) -> jax.Array:
@@ -51,20 +52,5 @@ def _interpolated(image: jax.Array, factor: int, axis: int) -> jax.Array:
     return jnp.asarray(sum(tap * np.expand_dims(weight, 1 - axis) for tap, weight in zip(taps, weights, strict=True)))
 
 
-def pooled(images: jax.Array, sigma_px: float) -> jax.Array:
-    """A Gaussian blur of small `(..., y, x)` images, with nothing beyond their border."""
-    along_y, along_x = (
-        jnp.exp(-(((jnp.arange(side)[:, None] - jnp.arange(side)[None]).astype(float) / sigma_px) ** 2) / 2)
-        for side in images.shape[-2:]
-    )
-    return jnp.einsum("ay,...yx,xb->...ab", along_y, images, along_x, precision="highest") / (2 * jnp.pi * sigma_px**2)
-
-
 def dilate(mask: jax.Array, radius: int) -> jax.Array:
     return over_square(mask, radius, jax.lax.max)
-
-
-def typical(image: jax.Array, quantile: float, samples: int = 10_000) -> jax.Array:
-    """A quantile from a sparse grid of pixels, since sorting them all would dominate the time."""
-    stride = max(1, int((image.size / samples) ** 0.5))
-    return jnp.nanquantile(jax.lax.stop_gradient(image[::stride, ::stride]), quantile)

@@ -1,6 +1,7 @@
 """Frames and a microscope in, a levelled OPL map out."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import jax.numpy as jnp
@@ -8,10 +9,10 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from qpmsim import InputError, Microscope, PhaseShifting, ThroughFocus
-from qpmsim.settings import Value, refuse_unknown
+from qpmsim.checks import Value, refuse_unknown
 from qpmsim.tracing import is_traced
 from recon.background import MODELS
-from recon.filters import typical
+from recon.blocks import typical
 from recon.interferometry import solvers as interferometry
 from recon.interferometry import unwrapping as unwrappers
 from recon.interferometry.fringes import fringe_mean
@@ -86,6 +87,13 @@ def reconstruct(
             f"or pass --sign {other} if it really is {other}"
         )
     return Reconstruction(opl_um, method, used, found)
+
+
+def is_built_in(method: Any) -> bool:
+    """A name that is no file counts, so that `reconstruct` can say which was meant."""
+    if not isinstance(method, str | Path):
+        return method is None
+    return any(method in each for each in METHODS.values()) or not (Path(method).suffix or Path(method).exists())
 
 
 def check_options(

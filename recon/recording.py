@@ -8,9 +8,9 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from qpmsim import Camera, InputError, Microscope, PhaseShifting, ThroughFocus
-from qpmsim.settings import Value
-from qpmsim.specimens import MAX_SIDE_PX
-from qpmsim.tracing import is_traced
+from qpmsim.checks import Value
+from qpmsim.limits import MAX_SIDE_PX
+from qpmsim.tracing import array_module, is_traced
 
 MIN_SIDE_PX = 8
 MOST_SATURATED = 0.02
@@ -40,26 +40,44 @@ def as_light(frames: Value, scope: Microscope, name: str = "frames", count: int 
     if not flipped and len(frames) != (count or scope.frame_count or len(frames)):
         key = "steps_deg" if isinstance(scope, PhaseShifting) else "defocus_um"
         listed = f"`{key}` lists {scope.frame_count}" if scope.frame_count else f"there are {count} frames"
-        raise InputError(f"the number of {name} is {len(frames)}, but {listed}")
+        timed = "; for several recordings in a row pass --time-lapse" if len(frames) > scope.frame_count > 0 else ""
+        raise InputError(f"the number of {name} is {len(frames)}, but {listed}{timed if count is None else ''}")
     if not is_traced(frames, scope.camera):
-        _refuse_saturated(np.asarray(frames), scope.camera, name)
-    return _without_offset(jnp.asarray(frames), 0.0 if scope.camera is None else scope.camera.offset_counts)
-
-
-@jax.jit
-def _without_offset(frames: jax.Array, offset: Value) -> jax.Array:
-    frames = frames.astype(float)
+        frames = np.asarray(frames)
+        if not np.isfinite(_sample(frames)).any(axis=(1, 2)).all():
+            raise InputError(f"one of the {name} is NaN throughout; check how they were saved")
+        frames = frames if (step := count_step(frames, scope.camera)) == 1 else frames // step
+        _refuse_saturated(_sample(frames), scope.camera, name)
+    xp, offset = array_module(frames, scope.camera), 0.0 if scope.camera is None else scope.camera.offset_counts
+    frames = xp.asarray(frames, jnp.result_type(float))
     # Frames that lie below the offset are ideal ones, which never had it.
-    return frames - jnp.where(jnp.nanmean(frames[:, ::4, ::4]) > offset, offset, 0)
+    return jax.device_put(frames - xp.where(xp.nanmean(_sample(frames)) > offset, offset, 0).astype(frames.dtype))
 
 
-def _refuse_saturated(frames: np.ndarray, camera: Camera | None, name: str) -> None:
-    """Saturated pixels pile up at the highest value. In frames without noise others pile up too, and that is fine."""
+def _sample(frames: Value) -> Value:
     stride = max(1, int((frames.size / 50_000) ** 0.5))
-    sample = frames[:, ::stride, ::stride]
+    return frames[..., ::stride, ::stride]
+
+
+def count_step(frames: np.ndarray, camera: Camera | None) -> int:
+    """What one count is stored as: 16 where 12 bits lie high in 16, and otherwise 1."""
+    sample = _sample(frames)
+    if not (np.isfinite(sample).all() and sample.min() >= 0 and 0 < sample.max() < 2**16) or (sample % 4).any():
+        return 1
+    bits = int(np.bitwise_or.reduce(sample.astype(np.uint16), None))
+    step = min(bits & -bits, 256)
+    if camera is None:
+        return step if np.ptp(sample) > 8 * step else 1
+    if camera.bit_depth is not None:
+        return 2 ** (16 - camera.bit_depth) if step >= 2 ** (16 - camera.bit_depth) else 1
+    # The file may describe the camera in the numbers that are stored.
+    expected = camera.photons / camera.gain_e_per_count + camera.offset_counts
+    return step if sample.mean() > expected * step**0.5 else 1
+
+
+def _refuse_saturated(sample: np.ndarray, camera: Camera | None, name: str) -> None:
+    """Saturated pixels pile up at the highest value. In frames without noise others pile up too, and that is fine."""
     values, counts = np.unique(sample[np.isfinite(sample)], return_counts=True)
-    if not len(values):
-        return
     full_scale = values[-1] >= 255 and np.log2(float(values[-1]) + 1) % 1 == 0
     stands_out = len(counts) > 10 and counts[-1] > 5 * counts[:-1].max() and counts[-2] < 5 * np.sort(counts)[-5]
     top = values[-1] if full_scale or (stands_out and values[-1] > 10) else np.inf

@@ -4,6 +4,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
+from qpmsim.checks import Value
+
 BINS = 256
 
 
@@ -26,6 +28,6 @@ def triangle_threshold(image: Float[Array, "y x"]) -> jax.Array:
     return peak_and_threshold(image)[1]
 
 
-def segment(opl_um: Float[Array, "y x"]) -> Bool[Array, "y x"]:
+def segment(opl_um: Value) -> Bool[Array, "y x"]:
     """The pixels above the triangle threshold."""
     return opl_um > triangle_threshold(opl_um)

@@ -16,10 +16,10 @@ from learn.augmentation.specimen import as_specimen, deformed
 from learn.cells import CellImage, crops, remembered
 from learn.datasets import AUGMENTED, FITTED, MEASURED, SYNTHETIC, CellSet, Sample
 from qpmsim import InputError, Microscope, OplMap
-from qpmsim.batching import mapped_ahead
+from qpmsim.checks import MICROMETRES, SEED, Number
 from qpmsim.errors import within
 from qpmsim.progress import progress
-from qpmsim.settings import MICROMETRES, Number
+from qpmsim.threads import mapped_ahead
 from recon.pipeline import check_options
 
 _RANGES = {
@@ -28,7 +28,7 @@ _RANGES = {
     "deformation": Number(0, 2),
     "defocus_um": Number(0, 50, MICROMETRES),
     "noise_um": Number(0, 0.2, "5 nm is 0.005"),
-    "seed": Number(0, 2**32 - 1, whole=True),
+    "seed": SEED,
 }
 
 

@@ -18,8 +18,8 @@ from learn.evaluation.validation import fitted, testable
 from learn.networks.pretraining import pretrain
 from learn.networks.views import turned
 from qpmsim import InputError
+from qpmsim.checks import Number
 from qpmsim.progress import progress
-from qpmsim.settings import Number
 
 SIZES = (5, 10, 20, 40)
 REFERENCE = "flips and turns"

@@ -7,8 +7,8 @@ from typing import Any
 from learn.classifiers.base import KIND, CellClassifier
 from learn.storage import read_model
 from qpmsim import InputError
+from qpmsim.checks import refuse_unknown
 from qpmsim.errors import within
-from qpmsim.settings import refuse_unknown
 
 MODELS = {
     "morphology": "discriminant.Morphology",

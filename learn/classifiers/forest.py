@@ -28,7 +28,7 @@ class MassForest(Probabilistic):
         # Trees compare single-precision masses, so each stair is read at the greatest that is on it.
         edges = self.thresholds_.astype(np.float32)
         edges = np.where(edges > self.thresholds_, np.nextafter(edges, np.float32(-np.inf)), edges)
-        self.stairs_ = np.asarray(forest.predict_proba(np.append(edges, 1e30)[:, None]))
+        self.stairs_ = np.asarray(forest.predict_proba(np.append(edges, np.float32(1e30))[:, None]))
 
     def _scores(self, features: np.ndarray) -> np.ndarray:
         return np.log(self.stairs_[np.searchsorted(self.thresholds_, features[:, 0])] + 1e-6)

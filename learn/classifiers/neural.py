@@ -22,8 +22,8 @@ from learn.networks.resnet import IMAGENET, ResNet, imagenet_resnet
 from learn.networks.views import View, parse_side, turned
 from learn.networks.weights import Network
 from learn.storage import Arrays, fingerprint, read_arrays
+from qpmsim.checks import Number, Text
 from qpmsim.errors import InputError, within
-from qpmsim.settings import Number, Text
 
 PAPER = {"side": 227, "width": 1.0, "batch": 5, "rate": 0.0005, "epochs": 50}
 _KEPT_BYTES = 2**30

@@ -16,8 +16,8 @@ from learn.features.hog import hog
 from learn.features.normalised import hog_window, normalised_opl, statistics
 from learn.features.resizing import at_pixel
 from qpmsim import InputError
-from qpmsim.batching import CORES
-from qpmsim.settings import Number, Value
+from qpmsim.checks import Number, Value
+from qpmsim.threads import CORES
 from qpmsim.tracing import array_module
 
 COSTS = 2.0 ** np.arange(-1, 9)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from qpmsim import InputError
-from qpmsim.settings import Number
+from qpmsim.checks import Number
 
 Folds = list[tuple[np.ndarray, np.ndarray]]
 

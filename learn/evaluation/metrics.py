@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from learn.evaluation.folds import tallies
-from qpmsim.settings import Value
+from qpmsim.checks import Value
 
 METRICS = ("accuracy", "balanced_accuracy", "sensitivity", "specificity", "precision", "recall", "f1", "auc")
 RESAMPLES = 1000

@@ -16,8 +16,8 @@ from learn.datasets import AUGMENTED, FITTED, MEASURED, SYNTHETIC, CellSet
 from learn.evaluation.folds import grouped_folds, tallies
 from learn.evaluation.metrics import METRICS, confusion, interval, resampled, scorer
 from qpmsim import InputError
+from qpmsim.checks import refuse_unknown
 from qpmsim.progress import progress
-from qpmsim.settings import refuse_unknown
 
 if TYPE_CHECKING:
     from learn.augmentation.augmenter import Augmenter

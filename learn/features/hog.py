@@ -8,9 +8,10 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from qpmsim import InputError, batched
+from qpmsim.checks import Value
+from qpmsim.control import fenced
 from qpmsim.fastmath import angle
-from qpmsim.settings import Value
-from qpmsim.tracing import fenced, is_traced
+from qpmsim.tracing import is_traced
 
 SIDE, CELL, BINS = 49, 7, 9
 BLOCKS = SIDE // CELL - 1

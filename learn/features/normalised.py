@@ -4,7 +4,7 @@ import numpy as np
 
 from learn.features.hog import SIDE
 from learn.features.resizing import taps
-from qpmsim.settings import Text, Value
+from qpmsim.checks import Text, Value
 from qpmsim.tracing import array_module
 
 NORMALISATION = Text(("path-length", "diameter"))

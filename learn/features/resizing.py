@@ -3,7 +3,7 @@
 import numpy as np
 
 from learn.cells import CellImage, continued
-from qpmsim.settings import Value
+from qpmsim.checks import Value
 from qpmsim.tracing import array_module
 
 

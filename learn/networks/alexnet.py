@@ -11,7 +11,7 @@ from flax import nnx
 from learn.networks.weights import Network
 from learn.storage import Arrays
 from qpmsim import InputError
-from qpmsim.settings import Number
+from qpmsim.checks import Number
 
 SIDE, WIDTH = 99, 0.25
 """The defaults; the paper has 227 and 1."""

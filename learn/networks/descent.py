@@ -14,8 +14,8 @@ from flax import nnx
 from learn.networks.weights import Network
 from learn.storage import OtherRunError, named_leaves, read_model, refilled, write_model
 from qpmsim import InputError
-from qpmsim.batching import mapped_ahead
 from qpmsim.progress import progress
+from qpmsim.threads import mapped_ahead
 
 Loss = Callable[[Any, Any], tuple[jax.Array, dict[str, jax.Array]]]
 """Of a module and a batch: the loss, and other figures to record. It must be hashable, and is compiled once."""

@@ -16,9 +16,9 @@ from learn.networks.weights import Network
 from learn.storage import fingerprint, read_model, write_model
 from learn.synthetic import synthetic_cells
 from qpmsim import InputError
-from qpmsim.batching import mapped_ahead
+from qpmsim.checks import MICROMETRES, Number
 from qpmsim.progress import progress
-from qpmsim.settings import MICROMETRES, Number
+from qpmsim.threads import mapped_ahead
 
 KIND = "pretrained network"
 STEPS, BATCH, RATE = 5000, 32, 0.002

@@ -7,7 +7,7 @@ import numpy as np
 from learn.cells import CellImage, Cells
 from learn.features.resizing import taps
 from qpmsim import InputError
-from qpmsim.settings import Number
+from qpmsim.checks import Number
 
 KNEE_UM = 0.05
 """Heights above this are compressed, so that a thin skirt shows beside a round cell."""

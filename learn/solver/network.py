@@ -18,7 +18,8 @@ from jaxtyping import Array, Float
 import recon
 from qpmsim import ThroughFocus
 from recon import cosine
-from recon.filters import block_mean, pooled, to_pixels, unbinned
+from recon.blocks import block_mean, pooled, to_pixels
+from recon.filters import unbinned
 from recon.through_focus.planes import LEAST_NOISE, Planes
 
 UNIT_UM, BLOCK_UM = 0.1, 1.5

@@ -15,9 +15,9 @@ from learn.solver.network import UNIT_UM, Unclouder, block_size, evidence
 from learn.storage import named_leaves, read_model, write_model
 from qpmsim import InputError, Microscope, ThroughFocus
 from qpmsim.errors import within
-from qpmsim.files.toml import microscope_from_table
+from qpmsim.files.toml import microscope_from_table, microscope_table
 from qpmsim.tracing import is_traced
-from recon.filters import pooled
+from recon.blocks import pooled
 from recon.recording import Recording
 from recon.result import Solution
 from recon.sign import polarity
@@ -81,7 +81,7 @@ class TrainedSolver:
         return jax.jit(solve)
 
     def save(self, path: str | Path, *, overwrite: bool = False) -> None:
-        record = {"kind": KIND, "microscope": {"kind": self.scope.kind} | self.scope.to_table()}
+        record = {"kind": KIND, "microscope": microscope_table(self.scope)}
         record |= {"most_noise": self.most_noise, "trained_on": self.trained_on, "curves": self.curves}
         write_model(path, record, self.network.arrays, overwrite)
 

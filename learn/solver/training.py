@@ -19,10 +19,10 @@ from learn.solver.trained import TrainedSolver
 from learn.storage import fingerprint
 from learn.synthetic import synthetic_cells
 from qpmsim import Camera, InputError, Microscope, OplMap, ThroughFocus
-from qpmsim.batching import mapped_ahead
+from qpmsim.checks import Number
 from qpmsim.progress import progress
-from qpmsim.settings import Number
-from recon.filters import block_mean
+from qpmsim.threads import mapped_ahead
+from recon.blocks import block_mean
 from recon.through_focus.planes import Planes, pixel_noise
 from recon.through_focus.solvers import chosen_planes
 

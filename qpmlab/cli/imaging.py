@@ -1,28 +1,32 @@
 """The commands that make, reconstruct and measure images."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
+import qpmlab
 from qpmlab.cli.options import (
     Fidelity,
     Folder,
     Output,
     Overwrite,
-    Passes,
-    PixelUm,
     Scheduler,
     Scope,
     Seed,
-    Unit,
-    WavelengthUm,
+    of_images,
+    of_maps,
+    run,
+    sharing,
 )
 
 app = typer.Typer()
 
-FRAMES = "A TIFF stack, images in order, or a folder of numbered ones."
+FRAMES = "A stack in any format, images in order, or a folder of numbered ones."
+Maps = Annotated[Path, Argument(metavar="MAP", help="An OPL or phase map, a stack of them, or a folder.")]
+Background = Annotated[str | None, Option(help="paraboloid, two-pass, plane, constant or none.")]
+Unwrapping = Annotated[str, Option(help="guided, goldstein or least-squares.")]
 
 
 @app.command()
@@ -31,12 +35,11 @@ def demo(
     overwrite: Overwrite = False,
 ) -> None:
     """Take a sphere and a measured cell through both microscopes and back."""
-    from qpmlab.demo import run_demo
-
-    print(run_demo(output, overwrite=overwrite))
+    run(qpmlab.jobs.run_demo, locals())
 
 
 @app.command()
+@sharing(of_maps, of_images)
 def simulate(
     specimen: Annotated[Path, Argument(help="An OPL or phase map, or a phantom's TOML file.")],
     scope: Scope,
@@ -45,24 +48,15 @@ def simulate(
     seed: Seed = 0,
     fidelity: Fidelity = None,
     frame: Annotated[int | None, Option(help="Which map of a series, counted from 0.")] = None,
-    unit: Unit = None,
-    wavelength_um: WavelengthUm = None,
-    passes: Passes = 1,
-    pixel_um: PixelUm = None,
     overwrite: Overwrite = False,
+    **shared: Any,
 ) -> None:
     """Render a specimen to frames."""
-    from qpmlab.jobs import simulate_file
-
-    reading = {"unit": unit, "wavelength_um": wavelength_um, "passes": passes, "pixel_um": pixel_um, "frame": frame}
-    print(
-        simulate_file(
-            specimen, scope, output, ideal=ideal, seed=seed, fidelity=fidelity, overwrite=overwrite, **reading
-        )
-    )
+    run(qpmlab.jobs.simulate_file, locals())
 
 
 @app.command()
+@sharing(of_images)
 def reconstruct(
     frames: Annotated[list[Path], Argument(help=FRAMES)],
     scope: Scope,
@@ -74,24 +68,35 @@ def reconstruct(
             "or a file from train-solver."
         ),
     ] = None,
-    background: Annotated[str | None, Option(help="paraboloid, two-pass, plane, constant or none.")] = None,
+    background: Background = None,
     empty: Annotated[Path | None, Option(help="A recording with no specimen.")] = None,
     planes: Annotated[tuple[int, int] | None, Option(help="Use only these two planes, counted from 0.")] = None,
-    unwrapping: Annotated[str, Option(help="guided, goldstein or least-squares.")] = "guided",
+    unwrapping: Unwrapping = "guided",
     sign: Annotated[str, Option(help="The specimen's OPL: positive, negative, or any for a surface.")] = "positive",
     time_lapse: Annotated[bool, Option("--time-lapse", help="The frames are one recording after another.")] = False,
-    pixel_um: PixelUm = None,
     overwrite: Overwrite = False,
+    **shared: Any,
 ) -> None:
     """Recover OPL in micrometres from frames."""
-    from qpmlab.jobs import reconstruct_files
-
-    solving = {"method": method, "background": background, "planes": planes, "unwrapping": unwrapping, "sign": sign}
-    reading = {"empty": empty, "time_lapse": time_lapse, "pixel_um": pixel_um}
-    print(reconstruct_files(frames, scope, output, overwrite=overwrite, **reading, **solving))
+    run(qpmlab.jobs.reconstruct_files, locals())
 
 
 @app.command()
+@sharing(of_maps, of_images)
+def unwrap(
+    maps: Maps,
+    output: Output,
+    unwrapping: Unwrapping = "guided",
+    background: Background = None,
+    overwrite: Overwrite = False,
+    **shared: Any,
+) -> None:
+    """Unwrap and level a phase map from elsewhere, and write it as OPL in micrometres."""
+    run(qpmlab.jobs.unwrap_file, locals())
+
+
+@app.command()
+@sharing(of_images)
 def calibrate(
     scope: Scope,
     output: Annotated[Path, Option("--output", "-o", help="The microscope's TOML file to write.")],
@@ -99,35 +104,26 @@ def calibrate(
     specimen: Annotated[Path | None, Option(help="The TOML file of a known bead or microlens array.")] = None,
     empty: Annotated[Path | None, Option(help="Recordings with no specimen, for the camera and the noise.")] = None,
     dark: Annotated[Path | None, Option(help="Frames without light, for the offset and the read noise.")] = None,
-    pixel_um: PixelUm = None,
     overwrite: Overwrite = False,
+    **shared: Any,
 ) -> None:
     """Fit a microscope's settings to its own frames."""
-    from qpmlab.jobs import calibrate_files
-
-    others = {"specimen": specimen, "empty": empty, "dark": dark}
-    print(calibrate_files(frames or [], scope, output, pixel_um=pixel_um, overwrite=overwrite, **others))
+    run(qpmlab.jobs.calibrate_files, locals())
 
 
 @app.command()
+@sharing(of_maps, of_images)
 def cells(
-    maps: Annotated[Path, Argument(metavar="MAP", help="An OPL or phase map, or a time-lapse of them.")],
+    maps: Maps,
     output: Annotated[Path, Option("--output", "-o", help="The CSV file to write; the picture goes beside it.")],
     masks: Annotated[Path | None, Option(help="Also write the image of cell numbers, as TIFF.")] = None,
     method: Annotated[str, Option(help="watershed, which splits touching cells; patches; or triangle.")] = "watershed",
     least_area_um2: Annotated[float | None, Option(help="Smaller objects are left out; 12 by default.")] = None,
-    unit: Unit = None,
-    wavelength_um: WavelengthUm = None,
-    passes: Passes = 1,
-    pixel_um: PixelUm = None,
     overwrite: Overwrite = False,
+    **shared: Any,
 ) -> None:
     """Find and measure the cells in a map, and follow them through a time-lapse."""
-    from qpmlab.jobs import tabulate_cells
-
-    finding = {"masks": masks, "method": method, "least_area_um2": least_area_um2}
-    reading = {"unit": unit, "wavelength_um": wavelength_um, "passes": passes, "pixel_um": pixel_um}
-    print(tabulate_cells(maps, output, overwrite=overwrite, **finding, **reading))
+    run(qpmlab.jobs.tabulate_cells, locals())
 
 
 @app.command()
@@ -142,28 +138,17 @@ def generate(
     overwrite: Overwrite = False,
 ) -> None:
     """Make a synthetic dataset. After an interruption, the same command goes on where it stopped."""
-    from qpmlab.generation import generate
-
-    print(
-        generate(
-            recipe, output, count, seed=seed, format=format, fidelity=fidelity, scheduler=scheduler, overwrite=overwrite
-        )
-    )
+    run(qpmlab.generate, locals())
 
 
 @app.command()
+@sharing(of_maps, of_images)
 def fit(
     manifest: Annotated[Path, Argument(help="A CSV file with the columns path and, if known, mask and label.")],
     output: Annotated[Path, Option("--output", "-o", help="The population's TOML file.")],
     label: Annotated[str | None, Option(help="The rows to fit, where there are several labels.")] = None,
-    unit: Unit = None,
-    wavelength_um: WavelengthUm = None,
-    passes: Passes = 1,
-    pixel_um: PixelUm = None,
     overwrite: Overwrite = False,
+    **shared: Any,
 ) -> None:
     """Fit a population of phantoms to measured cells, for use in recipes and scenes."""
-    from qpmlab.jobs import fit_manifest
-
-    reading = {"unit": unit, "wavelength_um": wavelength_um, "passes": passes, "pixel_um": pixel_um}
-    print(fit_manifest(manifest, output, label=label, overwrite=overwrite, **reading))
+    run(qpmlab.jobs.fit_manifest, locals())

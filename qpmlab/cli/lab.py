@@ -1,13 +1,24 @@
 """The commands that ask where a method breaks, and what to change."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 import qpmlab
-from qpmlab.cli.options import Fidelity, Folder, Overwrite, PixelUm, Scheduler, Scope, Seed, Unit, WavelengthUm
+from qpmlab.cli.options import (
+    Fidelity,
+    Folder,
+    Overwrite,
+    Scheduler,
+    Scope,
+    Seed,
+    of_images,
+    of_maps,
+    run,
+    sharing,
+)
 
 app = typer.Typer()
 
@@ -18,10 +29,10 @@ OtherScope = Annotated[str | None, Option(help="A microscope's file or a preset;
 Repeats = Annotated[int | None, Option(help="How many cells.")]
 Vary = Annotated[list[str] | None, Option(help="name=1,2,3 or name=first:last:count, with :log if so; repeat it.")]
 Solvers = Annotated[list[str] | None, Option(help="file.py:function, or a file from train-solver; repeat it.")]
-Passes = Annotated[int | None, Option(min=1, max=2, help="2 if those radians were measured in reflection.")]
 
 
 @app.command()
+@sharing(of_maps, of_images)
 def sweep(
     study: Annotated[str, Argument(help=f"A study's TOML file, or its cells. {CELLS}")],
     output: Folder,
@@ -35,17 +46,15 @@ def sweep(
     fidelity: Fidelity = None,
     seed: Annotated[int | None, Option(help="The same seed gives the same result.")] = None,
     scheduler: Scheduler = None,
-    unit: Unit = None,
-    wavelength_um: WavelengthUm = None,
-    passes: Passes = None,
-    pixel_um: PixelUm = None,
     overwrite: Overwrite = False,
+    **shared: Any,
 ) -> None:
     """Vary any parameters, and measure what becomes of the result. The same command resumes it."""
-    print(qpmlab.jobs.sweep_files(**locals()))
+    run(qpmlab.jobs.sweep_files, locals())
 
 
 @app.command()
+@sharing(of_maps, of_images)
 def stress(
     model: Annotated[Path, Argument(help="A file from train.")],
     cells: Cells,
@@ -57,17 +66,15 @@ def stress(
     method: Annotated[str | None, Option(help="The reconstruction; by default the recipe's, or the best.")] = None,
     fidelity: Fidelity = None,
     seed: Seed = 0,
-    unit: Unit = None,
-    wavelength_um: WavelengthUm = None,
-    passes: Passes = None,
-    pixel_um: PixelUm = None,
     overwrite: Overwrite = False,
+    **shared: Any,
 ) -> None:
     """Find the defocus, aberration and noise within which a classifier can be trusted."""
-    print(qpmlab.jobs.stress_files(**locals()))
+    run(qpmlab.jobs.stress_files, locals())
 
 
 @app.command()
+@sharing(of_maps, of_images)
 def league(
     cells: Cells,
     output: Folder,
@@ -76,14 +83,11 @@ def league(
     built_in: Annotated[list[str] | None, Option(help="Only this built-in method; repeat it.")] = None,
     repeats: Repeats = None,
     seed: Seed = 0,
-    unit: Unit = None,
-    wavelength_um: WavelengthUm = None,
-    passes: Passes = None,
-    pixel_um: PixelUm = None,
     overwrite: Overwrite = False,
+    **shared: Any,
 ) -> None:
     """Rank your solvers and the built-in ones by error, mass bias, resolution and time."""
-    print(qpmlab.jobs.league_files(**locals()))
+    run(qpmlab.jobs.league_files, locals())
 
 
 @app.command()
@@ -101,7 +105,7 @@ def design(
     overwrite: Overwrite = False,
 ) -> None:
     """Choose defocus planes, coherence or steps by gradient, at the same dose."""
-    print(qpmlab.jobs.design_file(**locals()))
+    run(qpmlab.jobs.design_file, locals())
 
 
 @app.command()
@@ -113,4 +117,4 @@ def reproduce(
     overwrite: Overwrite = False,
 ) -> None:
     """Run a paper from phantoms to classifier, and write metrics.json and report.html."""
-    print(qpmlab.reproduce(**locals()))
+    run(qpmlab.reproduce, locals())

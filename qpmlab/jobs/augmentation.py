@@ -1,7 +1,6 @@
 """Writing an augmented dataset: an image and a mask for each cell, and a manifest."""
 
 import itertools
-import json
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +12,9 @@ from qpmlab.jobs.lessons import Inputs, Paths, augmenter_from
 from qpmlab.resumable import check_folder, resumable_folder
 from qpmsim import InputError
 from qpmsim.files.datasets import MANIFEST
-from qpmsim.files.images import VERSION, write_image
-from qpmsim.files.manifest import write_manifest
+from qpmsim.files.manifest import write_rows
+from qpmsim.files.records import stamped, write_record
+from qpmsim.files.tiff_output import write_image
 
 FORMAT_VERSION = 1
 RECORD = "augmentation.json"
@@ -32,17 +32,15 @@ def augment_files(
         raise InputError(f"{output}: holds the input; choose another output")
     check_folder(output, overwrite, RECORD, [MANIFEST, *_FOLDERS.values()])
     cells = inputs.cells()
-    record = {"qpmsim": VERSION, "format_version": FORMAT_VERSION, "seed": seed} | json.loads(
-        json.dumps(settings, default=str)
-    )
+    record = stamped({"seed": seed, **settings}, FORMAT_VERSION)
     identity = fingerprint([cell.opl_um for cell in cells.cells], cells.labels, cells.groups)
 
     with resumable_folder(output, record | {"cells": identity}, overwrite) as work:
         done, samples = work.resume_at(1), itertools.chain(cells, augmenter.additions(cells, verbose=True))
         for index, sample in itertools.islice(enumerate(samples), done, None):
             work.note({name: np.array([value]) for name, value in _written(work.data, index, sample).items()})
-        write_manifest(work.data / MANIFEST, list(next(work.rows())), work.rows())
-        (work.data / RECORD).write_text(json.dumps(record, indent=1), encoding="utf-8")
+        write_rows(work.data / MANIFEST, work.rows())
+        write_record(work.data / RECORD, record, FORMAT_VERSION)
         origins = [row["origin"] for row in work.rows()][len(cells) :]
         check_folder(output, overwrite, RECORD, [MANIFEST, *_FOLDERS.values()])
     made = f"{origins.count(AUGMENTED):,} copies" + (
@@ -59,15 +57,7 @@ def _written(folder: Path, index: int, sample: Sample) -> dict[str, str]:
     for (column, name), (values, unit) in zip(_FOLDERS.items(), images, strict=True):
         if values is not None:
             row[column] = f"{name}/{index:06}.tif"
-            write_image(
-                folder / row[column],
-                values,
-                "YX",
-                pixel_um=cell.pixel_um,
-                unit=unit,
-                overwrite=True,
-                **about,
-            )
+            write_image(folder / row[column], values, pixel_um=cell.pixel_um, unit=unit, overwrite=True, **about)
     return row | {
         "label": sample.label,
         "group": sample.group,

@@ -3,14 +3,18 @@
 import math
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 import phantoms
 import qpmsim
 import recon
-from qpmlab.jobs.outputs import check_output_type
-from qpmsim.files.frames import agreed_pixel_um, frame_files, open_frames, read_frames, recordings
+from qpmsim.files.folders import image_files
+from qpmsim.files.frames import agreed_pixel_um, open_frames, recordings
+from qpmsim.files.images import Selection, Sources, Stack, open_images
+from qpmsim.files.output import check_output
+from recon.calibration.noise import MOST_DARK_FRAMES
 
 MOST_RECORDINGS = 200
 MOST_VALUES = 2**28
@@ -18,7 +22,7 @@ MOST_VALUES = 2**28
 
 
 def calibrate_files(
-    frames: Sequence[str | Path],
+    frames: Sequence[str | Path] | None,
     scope: str | Path,
     output: str | Path,
     *,
@@ -27,33 +31,42 @@ def calibrate_files(
     dark: str | Path | None = None,
     pixel_um: float | None = None,
     overwrite: bool = False,
+    **selecting: Any,
 ) -> str:
-    output, paths = Path(output), frame_files(frames) if frames else []
-    others = [path for source in (empty, dark) if source for path in frame_files([source])]
-    check_output_type(output, (".toml",), overwrite, [*paths, *others, scope, specimen or scope])
-    if not (paths or empty):
+    """`selecting` holds `array`, `axis_order` and `channel`."""
+    frames, output, selection = frames or [], Path(output), Selection(**selecting)
+    files = [
+        path for sources in (frames, empty and [empty], dark and [dark]) if sources for path in image_files(sources)
+    ]
+    check_output(output, overwrite, [*files, scope, specimen or scope], (".toml",))
+    if not (frames or empty):
         raise qpmsim.InputError("give frames of a bead or of a known --specimen, or --empty ones, or both")
     microscope = qpmsim.load_microscope(scope)
-    with open_frames(paths or others[:1]) as stack:
-        microscope = microscope.replace(pixel_um=agreed_pixel_um(stack, microscope.pixel_um, pixel_um))
-    bead = _recordings(paths, microscope.exposures) if paths else None
-    nothing = _recordings([empty], microscope.exposures or (0 if bead is None else bead.shape[1])) if empty else None
-    result = recon.calibrate(
-        bead,
-        microscope,
-        specimen=phantoms.load_phantom(specimen) if specimen else None,
-        empty=nothing,
-        dark=read_frames([dark]).values if dark else None,
-    )
+
+    def read(sources: Sources, selection: Selection, frames_each: int) -> tuple[np.ndarray, float]:
+        with open_frames(sources, selection, frames_each) as stack:
+            return _spread_over(stack, frames_each), agreed_pixel_um(stack, microscope.pixel_um, pixel_um)
+
+    bead = nothing = unlit = size_um = None
+    if frames:
+        bead, size_um = read(frames, selection, microscope.exposures)
+    if empty:
+        beside = selection if bead is None else selection.beside("empty", empty, frames)
+        nothing, size_um = read(empty, beside, microscope.exposures or (0 if bead is None else bead.shape[1]))
+    if dark:
+        with open_images(dark, selection.beside("dark", dark, [*frames, empty or ""])) as stack:
+            unlit = stack.read(stack.numbers.ravel()[:MOST_DARK_FRAMES])
+    known = phantoms.load_phantom(specimen) if specimen else None
+    result = recon.calibrate(bead, microscope.replace(pixel_um=size_um), specimen=known, empty=nothing, dark=unlit)
     result.save(output, overwrite)
     return "\n".join([f"{output}: a {microscope.kind} microscope", *_report(result)])
 
 
-def _recordings(sources: Sequence[str | Path], frames_each: int) -> np.ndarray:
-    with open_frames(sources) as stack:
-        numbers = recordings(stack, frames_each) if frames_each or len(stack.shape) == 4 else stack.numbers[None]
-        most = max(2, min(MOST_RECORDINGS, MOST_VALUES // (numbers.shape[1] * math.prod(stack.shape[-2:]))))
-        return stack.read(numbers[:: -(-len(numbers) // most)])
+def _spread_over(stack: Stack, frames_each: int) -> np.ndarray:
+    numbers = recordings(stack, frames_each, time_lapse=bool(frames_each))
+    numbers = numbers.reshape(-1, numbers.shape[-1])
+    most = max(2, min(MOST_RECORDINGS, MOST_VALUES // (numbers.shape[1] * math.prod(stack.shape[-2:]))))
+    return stack.read(numbers[:: -(-len(numbers) // most)])
 
 
 def _report(result: recon.Calibration) -> list[str]:

@@ -9,15 +9,19 @@ from typing import Any
 import numpy as np
 
 import recon
-from qpmlab.jobs.outputs import check_output_type, radians_note
-from qpmsim import InputError
-from qpmsim.batching import mapped_ahead
-from qpmsim.files.images import TIFF_SUFFIXES, write_image
-from qpmsim.files.manifest import write_manifest
-from qpmsim.files.maps import open_maps
-from qpmsim.files.output import spool_beside, whole_file
+from qpmlab.jobs.options import radians_note
+from qpmsim.files.folders import TIFF_SUFFIXES
+from qpmsim.files.frames import in_time_and_place
+from qpmsim.files.manifest import write_rows
+from qpmsim.files.output import check_output, whole_files
+from qpmsim.files.tiff_output import spool_beside, write_image
 from qpmsim.progress import progress
+from qpmsim.threads import mapped_ahead
+from recon.cells.measurement import MEASURES
 from recon.cells.overlay import overlay
+from recon.maps import open_cell_maps, refuse_blank
+
+_COLUMNS = {"T": "time", "P": "position"}
 
 
 def tabulate_cells(
@@ -33,52 +37,50 @@ def tabulate_cells(
     """The picture goes beside the table, as a PNG file. `reading` holds the options of `qpmsim.load_map`."""
     output, picture = Path(output), Path(output).with_suffix(".overlay.png")
     outputs = {output: (".csv",), picture: (".png",)} | ({Path(masks): TIFF_SUFFIXES} if masks else {})
-    for path, suffixes in outputs.items():
-        check_output_type(path, suffixes, overwrite, [maps])
-
-    with open_maps(maps, **reading) as stack, contextlib.ExitStack() as files:
-        if len(stack.shape) > 3:
-            raise InputError(
-                f"{maps}: has axes {stack.axes} of lengths {stack.shape}; maps can be stacked only in time"
-            )
+    with open_cell_maps(maps, **reading) as stack, contextlib.ExitStack() as files:
+        for path, suffixes in outputs.items():
+            check_output(path, overwrite, stack.files, suffixes)
+        refuse_blank(stack)
         assert stack.pixel_um is not None
-        pixel_um, timed, count = stack.pixel_um, len(stack.shape) == 3, stack.numbers.size
-        partial = {path: files.enter_context(whole_file(path, overwrite)) for path in outputs}
-        numbered, tracker = files.enter_context(spool_beside(output)), recon.Tracker()
-        reach = files.enter_context(progress(count, 0, "time points", shown=timed))
-        trails, tally = collections.defaultdict(list), collections.Counter()
+        pixel_um, (numbers, stacked) = stack.pixel_um, in_time_and_place(stack)
+        table_file, picture_file, *masks_file = files.enter_context(whole_files(list(outputs), overwrite))
+        numbered, tally = files.enter_context(spool_beside(output)), collections.Counter()
+        reach = files.enter_context(progress(numbers.size, 0, "maps", shown=bool(stacked)))
+        trackers, trails = [recon.Tracker() for _ in numbers.T], collections.defaultdict(list)
 
         def rows() -> Iterator[dict[str, Any]]:
-            planes = map(stack.plane, range(count))
-            for time, found in enumerate(
-                mapped_ahead(lambda each: recon.find_cells(each, pixel_um, method, least_area_um2), planes)
-            ):
-                cells = tracker.link(found.table) if timed else found.table
+            planes = map(stack.plane, numbers.ravel().tolist())
+            surveys = mapped_ahead(lambda plane: recon.find_cells(plane, pixel_um, method, least_area_um2), planes)
+            for done, ((time, position), found) in enumerate(zip(np.ndindex(numbers.shape), surveys, strict=True), 1):
+                cells = trackers[position].link(found.table) if "T" in stacked else found.table
+                place = {_COLUMNS[axis]: at for axis, at in zip("TP", (time, position), strict=True) if axis in stacked}
                 if masks:
                     numbered.append(found.labels.astype(np.uint16 if found.labels.max() < 2**16 else np.float32))
                 tally.update(cells=len(cells["cell"]), border=int(cells["border"].sum()), levelled=int(found.levelled))
                 for values in zip(*cells.values(), strict=True):
                     row = {name: _plain(value) for name, value in zip(cells, values, strict=True)}
-                    if timed:
-                        trails[row["track"]].append((row["y_um"], row["x_um"]))
-                    yield {"time": time} | row if timed else row
-                if time == count - 1:
-                    overlay(found.opl_um, found.labels, cells, pixel_um, trails.values()).save(partial[picture])
-                reach(time + 1)
+                    if "T" in stacked:
+                        trails[position, row["track"]].append((row["y_um"], row["x_um"]))
+                    yield place | row
+                if done == numbers.size:
+                    paths = [trail for (at, _), trail in trails.items() if at == position]
+                    overlay(found.opl_um, found.labels, cells, pixel_um, paths).save(picture_file, compress_level=1)
+                reach(done)
 
-        measured = list(recon.measure_cells(np.zeros((1, 1)), np.zeros((1, 1), int), pixel_um))
-        write_manifest(partial[output], ["time", *measured, "track", "parent"] if timed else measured, rows())
+        columns = [*(_COLUMNS[axis] for axis in stacked), *MEASURES, *["track", "parent"] * ("T" in stacked)]
+        write_rows(table_file, rows(), columns)
         if masks:
             settings = {"pixel_um": pixel_um, "unit": "cell number", "method": method, "file": Path(maps).name}
-            write_image(partial[Path(masks)], numbered, "TYX" if timed else "YX", **settings)
-
-    counted = (
-        f"{len(trails):,} tracks over {count:,} time points"
-        if timed
+            write_image(masks_file[0], numbered, stacked, **settings)
+    said = (
+        f"{len(trails):,} tracks over {stacked['T']:,} time points"
+        if "T" in stacked
         else f"{tally['cells']:,} cells, {tally['border']:,} of them at the border"
     )
-    levelled = "; the background was not at zero, so a paraboloid was subtracted" if tally["levelled"] else ""
-    return f"{output}: {counted}{levelled}{radians_note(reading)}\nPicture: {picture}"
+    said += f", at {stacked['P']:,} positions" if "P" in stacked else ""
+    said += "; the phase was wrapped, so it was unwrapped and levelled" if stack.record.get("wrapped") else ""
+    said += "; the background was not at zero, so a paraboloid was subtracted" if tally["levelled"] else ""
+    return f"{output}: {said}{radians_note(reading)}\nPicture: {picture}"
 
 
 def _plain(value: np.generic) -> float | int:

@@ -4,9 +4,11 @@ from pathlib import Path
 from typing import Any
 
 import learn
-from qpmlab.jobs.lessons import Paths, given, lesson
-from qpmlab.jobs.prediction import prediction_rows, write_rows
+from qpmlab.jobs.lessons import Paths, lesson
+from qpmlab.jobs.options import given
+from qpmlab.jobs.prediction import prediction_rows
 from qpmlab.reports.files import METRICS, REPORT, result_files, write_metrics
+from qpmsim.files.manifest import write_rows
 
 PREDICTIONS = "predictions.csv"
 

@@ -10,14 +10,14 @@ from typing import Any
 import phantoms
 import qpmlab
 import qpmsim
-from learn.datasets import READING
-from qpmlab.jobs.lessons import given
-from qpmlab.jobs.outputs import check_output_type, describe
+from qpmlab.jobs.options import given
 from qpmlab.reports.files import METRICS, REPORT, result_files, write_metrics
 from qpmsim import InputError
+from qpmsim.checks import Text, refuse_unknown
 from qpmsim.errors import within
-from qpmsim.files.toml import read_table, write_table
-from qpmsim.settings import Text, refuse_unknown
+from qpmsim.files.maps import READING
+from qpmsim.files.output import check_output
+from qpmsim.files.toml import microscope_table, read_table, write_table
 
 _STUDY_FILES = ("cells", "scope", "classifier")
 _STUDY_KEYS = (*_STUDY_FILES, "axes", "repeats", "samples", "metrics", "fidelity", "seed", *READING)
@@ -167,7 +167,7 @@ def design_file(
     from qpmlab.design import Bound
     from qpmlab.sweeps.specimens import set_up
 
-    check_output_type(Path(output), (".toml",), overwrite, [specimen, scope])
+    check_output(Path(output), overwrite, [specimen, scope], (".toml",))
     original, bounds = qpmsim.load_microscope(scope), {}
     for name, ends in map(_axis, vary):
         bounds[name] = ends["linspace"] if isinstance(ends, dict) and "linspace" in ends else ends
@@ -175,9 +175,9 @@ def design_file(
     design = qpmlab.optimise(
         setup.scope, setup.specimens[0].phantom, bounds, _own(objective), verbose=True, **given(options)
     )
-    table = describe(design.scope.replace(fidelity=original.fidelity))
+    table = microscope_table(design.scope.replace(fidelity=original.fidelity))
     write_table(output, table, overwrite)
-    settings = [f"  {name} = {value}" for name, value in table.items() if value != describe(original).get(name)]
+    settings = [f"  {name} = {value}" for name, value in table.items() if value != microscope_table(original).get(name)]
     figure = f"the bound on {objective}" if objective in Bound._fields else f"the rms error of {objective} in µm"
     return "\n".join(
         [f"{output}: {figure} goes from {design.before:.3g} to {design.after:.3g}, on a synthetic specimen", *settings]

@@ -1,22 +1,17 @@
 """From a learning job's options to its cells, its classifier and its augmenter."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import learn
 import qpmsim
-from learn.datasets import READING, CellSet, Source, open_dataset, read_all
-from qpmlab.jobs.outputs import radians_note
+from learn.datasets import CellSet, Source, open_dataset, read_all
+from qpmlab.jobs.options import given, radians_note
 from qpmsim import InputError
+from qpmsim.files.maps import READING
 
 Paths = Sequence[str | Path] | str | Path
-
-
-def given(options: dict[str, Any], names: Iterable[str] | None = None) -> dict[str, Any]:
-    """Take these options out, or all of them, and return those that were set."""
-    taken = {name: options.pop(name, None) for name in list(options if names is None else names)}
-    return {name: value for name, value in taken.items() if value is not None}
 
 
 class Inputs:

@@ -12,9 +12,8 @@ import scipy
 import learn
 from learn.datasets import Sample, samples_in
 from qpmlab.jobs.lessons import Inputs, Paths
-from qpmlab.jobs.outputs import check_output_type
-from qpmsim.files.manifest import write_manifest
-from qpmsim.files.output import whole_file
+from qpmsim.files.manifest import write_rows
+from qpmsim.files.output import check_output, whole_file
 
 _AT_ONCE = 320
 
@@ -25,7 +24,7 @@ def predict_files(
     """`reading` holds the options of `qpmsim.load_map`."""
     classifier = learn.load_model(model)
     inputs = Inputs(datasets, reading, labelled=False, intensity=getattr(classifier, "input", "") == "intensity")
-    check_output_type(Path(output), (".csv",), overwrite, [*inputs.files, model])
+    check_output(Path(output), overwrite, [*inputs.files, model], (".csv",))
     samples = samples_in(inputs.sources, inputs.slow)
     counts = collections.Counter()
 
@@ -57,8 +56,3 @@ def prediction_rows(samples: Iterable[Sample], classifier: Any, scores: np.ndarr
 
 def _by_class(name: str, classes: list[str], values: np.ndarray) -> dict[str, np.ndarray]:
     return {f"{name}_{label}": column for label, column in zip(classes, values.T, strict=True)}
-
-
-def write_rows(path: Path, rows: Iterator[dict[str, Any]]) -> None:
-    first = next(rows)
-    write_manifest(path, list(first), itertools.chain([first], rows))

@@ -9,9 +9,12 @@ import numpy as np
 import phantoms
 import qpmsim
 import recon
-from qpmlab.jobs.outputs import check_output_type, describe, radians_note
-from qpmsim.files.images import TIFF_SUFFIXES, write_image
-from qpmsim.files.toml import read_table
+from qpmlab.jobs.options import given, radians_note
+from qpmsim.files.folders import TIFF_SUFFIXES, image_files
+from qpmsim.files.output import check_output
+from qpmsim.files.tiff_output import write_image
+from qpmsim.files.toml import microscope_table, read_table
+from recon.maps import open_cell_maps, unwrapped
 
 
 def simulate_file(
@@ -27,7 +30,7 @@ def simulate_file(
 ) -> str:
     """`reading` holds the options of `qpmsim.load_map`."""
     specimen, output = Path(specimen), Path(output)
-    check_output_type(output, TIFF_SUFFIXES, overwrite, [specimen, scope])
+    check_output(output, overwrite, [*image_files([specimen]), scope], TIFF_SUFFIXES)
     microscope = qpmsim.load_microscope(scope)
     microscope = microscope.replace(fidelity=fidelity or microscope.fidelity)
     origin: dict[str, Any] = {"file": specimen.name}
@@ -36,8 +39,8 @@ def simulate_file(
         loaded = phantoms.load_phantom(specimen)
         origin |= read_table(specimen) | loaded.to_table()
     else:
-        loaded = qpmsim.load_map(specimen, default_pixel_um=microscope.pixel_um, **reading)
-        origin |= reading | {"pixel_um": loaded.pixel_um}
+        loaded = qpmsim.load_map(specimen, default_pixel_um=microscope.pixel_um, unwrap=unwrapped, **reading)
+        origin |= given(dict(reading)) | {"pixel_um": loaded.pixel_um}
         note = radians_note(reading)
 
     camera = None if ideal else microscope.camera
@@ -45,8 +48,8 @@ def simulate_file(
     if camera is not None and camera.bit_depth is not None:
         frames = frames.astype(np.uint16)
     unit = "relative intensity" if camera is None else "counts"
-    settings = {"microscope": describe(microscope), "specimen": origin, "ideal": ideal, "seed": seed}
-    write_image(output, frames, "ZYX", pixel_um=microscope.pixel_um, unit=unit, overwrite=overwrite, **settings)
+    settings = {"microscope": microscope_table(microscope), "specimen": origin, "ideal": ideal, "seed": seed}
+    write_image(output, frames, pixel_um=microscope.pixel_um, unit=unit, overwrite=overwrite, **settings)
     if camera is None and not ideal:
         note += "; the microscope has no [camera], so there is no shot noise"
     return f"{output}: {len(frames)} x {frames.shape[2]}x{frames.shape[1]} pixels, in {unit}{note}"
@@ -55,8 +58,8 @@ def simulate_file(
 def fit_manifest(manifest: str | Path, output: str | Path, *, overwrite: bool = False, **options: Any) -> str:
     """`options` are those of `phantoms.fit_population`. A map without a mask is segmented."""
     output = Path(output)
-    check_output_type(output, (".toml",), overwrite, [manifest])
-    population = phantoms.fit_population(manifest, segment=recon.segment, **options)
+    check_output(output, overwrite, [manifest], (".toml",))
+    population = phantoms.fit_population(manifest, segment=recon.segment, opening=open_cell_maps, **options)
     population.save(output, overwrite=overwrite)
     diameters_um = population.table["diameter_um"]["quantiles"]
     sizes = f"from {diameters_um[0]:.1f} to {diameters_um[-1]:.1f} µm across"

@@ -7,8 +7,9 @@ from typing import Any
 import learn
 import qpmsim
 from learn.storage import OtherRunError
-from qpmlab.jobs.lessons import Inputs, Paths, given, lesson
-from qpmsim.files.manifest import write_manifest
+from qpmlab.jobs.lessons import Inputs, Paths, lesson
+from qpmlab.jobs.options import given
+from qpmsim.files.manifest import write_rows
 from qpmsim.files.output import check_output, whole_file
 
 
@@ -30,22 +31,19 @@ def train_files(
     cells = inputs.cells() if augmenter is None else augmenter.expand(inputs.cells(), verbose=True)
 
     def train(checkpoint: Path) -> Any:
-        if not resumable:
-            return classifier.fit(cells.cells, cells.labels, cells.groups)
         classifier.set_params(checkpoint=checkpoint, verbose=True).fit(cells.cells, cells.labels, cells.groups)
         return classifier.set_params(checkpoint=None, verbose=False)
 
-    _train_and_save(train, output, overwrite)
-    said = f"{output}: {model} for {', '.join(classifier.classes_)}, trained on {cells.description}{inputs.remarks}"
+    said = (
+        f"{output}: {model} for {', '.join(sorted(set(cells.labels)))}, trained on {cells.description}{inputs.remarks}"
+    )
     if not resumable:
+        classifier.fit(cells.cells, cells.labels, cells.groups).save(output, overwrite=overwrite)
         return said
+    _train_and_save(train, output, overwrite)
     with whole_file(curves, overwrite) as partial:
         columns = classifier.curves_
-        write_manifest(
-            partial,
-            list(columns),
-            (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)),
-        )
+        write_rows(partial, (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)))
     return f"{said}\nCurves: {curves}"
 
 
@@ -88,6 +86,5 @@ def _train_and_save(train: Callable[[Path], Any], output: str | Path, overwrite:
         checkpoint.unlink()
         trained = train(checkpoint)
     trained.save(output, overwrite=overwrite)
-    if hasattr(trained, "network") or hasattr(trained, "network_"):
-        checkpoint.unlink(missing_ok=True)
+    checkpoint.unlink(missing_ok=True)
     return trained

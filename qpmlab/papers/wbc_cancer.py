@@ -21,8 +21,8 @@ from qpmlab.recipe import Recipe, load_recipe
 from qpmlab.sweeps.bench import Bench
 from qpmlab.sweeps.settings import Setting
 from qpmlab.sweeps.specimens import Specimen, set_up
-from qpmsim.batching import mapped_ahead
 from qpmsim.progress import progress
+from qpmsim.threads import mapped_ahead
 
 CLASSIFIERS = {
     "Stats of OPL/PL": ("stats-svm", {}),

@@ -1,14 +1,13 @@
 """The folder that a study leaves: its figures as JSON, and its report."""
 
 import contextlib
-import json
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from qpmsim import InputError
-from qpmsim.files.images import VERSION
-from qpmsim.files.output import check_output, whole_file
+from qpmsim.files.output import check_output, whole_files
+from qpmsim.files.records import write_record
 
 FORMAT_VERSION = 1
 METRICS, REPORT = "metrics.json", "report.html"
@@ -24,20 +23,9 @@ def result_files(
     inputs = list(inputs)
     for name in names:
         check_output(folder / name, overwrite, inputs)
-    existed = folder.exists()
-    try:
-        with contextlib.ExitStack() as files:
-            yield {name: files.enter_context(whole_file(folder / name, overwrite)) for name in names}
-    finally:
-        if not existed and folder.exists() and not any(folder.iterdir()):
-            folder.rmdir()
+    with whole_files([folder / name for name in names], overwrite) as partials:
+        yield dict(zip(names, partials, strict=True))
 
 
 def write_metrics(path: Path, record: dict[str, Any]) -> None:
-    stamped = {"qpmsim": VERSION, "format_version": FORMAT_VERSION, **record}
-    # JSON has no NaN, so a figure that could not be had is null.
-    plain = json.loads(
-        json.dumps(stamped, default=lambda each: each.tolist() if hasattr(each, "tolist") else str(each)),
-        parse_constant=lambda _: None,
-    )
-    path.write_text(json.dumps(plain, indent=1), encoding="utf-8")
+    write_record(path, record, FORMAT_VERSION)

@@ -10,7 +10,7 @@ import scipy
 from phantoms.distributions import Distribution, is_distribution
 from qpmlab.sweeps.settings import STAGES, Setting, find_setting
 from qpmsim import InputError
-from qpmsim.settings import Number, refuse_unknown
+from qpmsim.checks import Number, refuse_unknown
 
 Point = dict[Setting, Any]
 Changes = tuple[tuple[str, Any], ...]

@@ -19,10 +19,11 @@ from qpmlab.planning import enlarged_to, plan_needed
 from qpmlab.sweeps.axes import Changes, Point, changes_of
 from qpmlab.sweeps.metrics import Metric
 from qpmlab.sweeps.settings import Setting, changed, is_static
-from qpmlab.sweeps.solvers import is_built_in, solver
+from qpmlab.sweeps.solvers import solver
 from qpmlab.sweeps.specimens import Setup, Specimen
 from qpmsim import InputError, Microscope, Plan
 from qpmsim.batching import stacked
+from recon.pipeline import is_built_in
 from recon.recording import MOST_SATURATED
 
 Row = dict[str, Any]

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from qpmlab.sweeps.axes import name_of
+from qpmsim.checks import refuse_unknown
 from qpmsim.resample import half_mesh
-from qpmsim.settings import refuse_unknown
 
 Metric = Callable[[np.ndarray, np.ndarray, float], Any]
 

@@ -1,6 +1,5 @@
 """A sweep's result as a labelled dataset, and its files."""
 
-import json
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,8 +12,9 @@ from qpmlab.sweeps.axes import Axes, name_of
 from qpmlab.sweeps.bench import Row
 from qpmlab.sweeps.specimens import Setup
 from qpmsim import InputError
-from qpmsim.files.images import VERSION
-from qpmsim.files.manifest import write_manifest
+from qpmsim.files.manifest import write_rows
+from qpmsim.files.records import stamped, write_record
+from qpmsim.files.toml import microscope_table
 
 if TYPE_CHECKING:
     import xarray
@@ -59,13 +59,13 @@ class Table:
         coords = {name: ("point" if axes.sampled else name, axes.coordinates(name)) for name in axes.values}
         coords |= {"cell": ("cell", np.arange(len(setup.specimens)))}
         coords |= {"label": ("cell", np.array([specimen.label for specimen in setup.specimens], object))}
-        record = {"qpmsim": VERSION, "format_version": FORMAT_VERSION, "origin": setup.origin, "seed": self._seed}
+        record = stamped({"origin": setup.origin, "seed": self._seed}, FORMAT_VERSION)
         record |= {
             "axes": list(axes.values),
             "fixed": {".".join(each): name_of(value) for each, value in axes.fixed.items()},
         }
         record |= {
-            "microscope": {"kind": setup.scope.kind} | setup.scope.to_table(),
+            "microscope": microscope_table(setup.scope),
             "reconstruction": setup.reconstruction,
         }
         variables = {name: ([*dims, "cell"], values.reshape(*axes.shape, -1)) for name, values in self._columns.items()}
@@ -112,9 +112,9 @@ def save(found: "xarray.Dataset", folder: Path) -> None:
         rows = (
             {key: _cell(value) for key, value in zip(frame, row, strict=True)} for row in frame.itertuples(False, None)
         )
-        write_manifest(folder / name, list(frame), rows)
+        write_rows(folder / name, rows)
     (folder / REPORT).write_text(sweep_report(found), encoding="utf-8")
-    (folder / RECORD).write_text(json.dumps(found.attrs, indent=1), encoding="utf-8")
+    write_record(folder / RECORD, found.attrs, FORMAT_VERSION)
 
 
 def _cell(value: Any) -> Any:

@@ -20,13 +20,14 @@ from qpmlab.sweeps.axes import Axes, changes_of, name_of
 from qpmlab.sweeps.bench import Bench, Row
 from qpmlab.sweeps.metrics import USUAL, Metric, named_metrics
 from qpmlab.sweeps.settings import Setting, known_settings
-from qpmlab.sweeps.solvers import is_built_in, options_of, solver
+from qpmlab.sweeps.solvers import options_of, solver
 from qpmlab.sweeps.specimens import Setup, set_up, with_room_for
 from qpmsim import InputError, Microscope
-from qpmsim.batching import CORES, mapped_ahead, on_next_device
-from qpmsim.files.images import VERSION
+from qpmsim.batching import on_next_device
+from qpmsim.files.records import VERSION
 from qpmsim.progress import progress
-from recon.pipeline import check_options
+from qpmsim.threads import CORES, mapped_ahead
+from recon.pipeline import check_options, is_built_in
 
 if TYPE_CHECKING:
     import xarray

@@ -9,8 +9,9 @@ import numpy as np
 
 from phantoms import Phantom
 from qpmsim import Camera, Flaws, InputError, InterferometerFlaws, Microscope, PhaseShifting
+from qpmsim.checks import refuse_unknown
 from qpmsim.optics.zernike import NOLL_INDEX
-from qpmsim.settings import Settings, refuse_unknown
+from qpmsim.settings import Settings
 from qpmsim.tracing import array_module
 
 T = TypeVar("T")

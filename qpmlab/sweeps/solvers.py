@@ -3,22 +3,14 @@
 import functools
 import inspect
 from collections.abc import Callable, Iterable
-from pathlib import Path
 from typing import Any
 
 import learn
 import recon
 from qpmsim import Microscope
-from recon.pipeline import METHODS
+from recon.pipeline import is_built_in
 
 OPTIONS = ("method", "background", "planes", "unwrapping", "sign")
-
-
-def is_built_in(method: Any) -> bool:
-    """A name that is no file counts, so that `recon.reconstruct` can say which was meant."""
-    if not isinstance(method, str | Path):
-        return method is None
-    return any(method in each for each in METHODS.values()) or not (Path(method).suffix or Path(method).exists())
 
 
 def options_of(methods: Iterable[Any]) -> list[str]:

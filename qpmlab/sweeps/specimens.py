@@ -12,16 +12,17 @@ import numpy as np
 import phantoms
 import qpmsim
 from learn.augmentation.specimen import as_specimen
-from learn.datasets import READING, CellSet, load_cells
+from learn.datasets import CellSet, load_cells
 from phantoms.population import BUILT_IN as POPULATIONS
 from qpmlab.recipe import BUILT_IN as RECIPES
 from qpmlab.recipe import MAX_COUNT, Recipe, load_recipe
 from qpmlab.sweeps.axes import Point, changes_of
 from qpmlab.sweeps.settings import changed
 from qpmsim import InputError, Microscope, Plan
+from qpmsim.checks import SEED, Number, refuse_unknown
+from qpmsim.files.maps import READING
 from qpmsim.files.toml import read_table
 from qpmsim.microscopes import FIDELITY
-from qpmsim.settings import Number, refuse_unknown
 from qpmsim.units import PIXEL_UM
 
 USUAL_CELLS, MAX_CELLS = 20, 100_000
@@ -65,7 +66,7 @@ def set_up(
     scope = scope if isinstance(scope, Microscope) else qpmsim.load_microscope(scope)
     scope = scope.replace(fidelity=FIDELITY("fidelity", fidelity or scope.fidelity), plan=Plan.tight())
 
-    drawn = _drawn(source, count, int(Number(0, 2**32 - 1, whole=True)("seed", seed)), scope)
+    drawn = _drawn(source, count, int(SEED("seed", seed)), scope)
     widths_um = [
         phantom.extent.width_um for phantom, _, _ in drawn if phantom.shape is None and not phantom.fills_field
     ]

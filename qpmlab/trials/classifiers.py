@@ -14,9 +14,9 @@ from qpmlab.sweeps.settings import Setting, find_setting, known_settings, value_
 from qpmlab.sweeps.specimens import Setup, set_up
 from qpmlab.trials.flips import Search, plausible_changes
 from qpmsim import Camera, InputError, Microscope
-from qpmsim.batching import mapped_ahead
+from qpmsim.checks import Number
 from qpmsim.progress import progress
-from qpmsim.settings import Number
+from qpmsim.threads import mapped_ahead
 
 TOLERATED_LOSS = 0.05
 PHOTONS = 10_000

@@ -17,8 +17,8 @@ from qpmlab.sweeps.results import mean_and_interval
 from qpmlab.sweeps.solvers import solver
 from qpmlab.sweeps.specimens import set_up
 from qpmsim import InputError, Microscope
-from qpmsim.batching import mapped_ahead
 from qpmsim.progress import progress
+from qpmsim.threads import mapped_ahead
 from recon.pipeline import METHODS, check_options
 
 

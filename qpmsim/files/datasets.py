@@ -10,9 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from qpmsim.errors import InputError, within
-from qpmsim.files.images import VERSION, read_image, write_image
-from qpmsim.files.manifest import read_rows, write_manifest
+from qpmsim.errors import InputError, decoding, within
+from qpmsim.files.images import read_images
+from qpmsim.files.manifest import read_rows, write_rows
+from qpmsim.files.records import refuse_newer
+from qpmsim.files.tiff_output import write_image
 
 FORMAT_VERSION = 1
 RECORD, MANIFEST = "dataset.json", "manifest.csv"
@@ -34,11 +36,6 @@ Rows = Callable[[], Iterable[dict[str, Any]]]
 def _unit(name: str, record: Mapping[str, Any]) -> str:
     units = {"frames": record["frame_unit"], "intensity": "relative intensity", "masks": "mask", "mask": "cell number"}
     return units.get(name, "um")
-
-
-def write_record(folder: Path, record: Mapping[str, Any]) -> None:
-    stamped = {"qpmsim": VERSION, "format_version": FORMAT_VERSION, **record}
-    (folder / RECORD).write_text(json.dumps(stamped, indent=1), encoding="utf-8")
 
 
 class ZarrWriter:
@@ -105,7 +102,6 @@ class TiffWriter:
                 write_image(
                     self._folder / _tiff_name(name, index),
                     values.astype(np.uint16) if values.dtype == bool else values,
-                    "ZYX"[-values.ndim :],
                     pixel_um=self._record["pixel_um"],
                     unit=_unit(name, self._record),
                     overwrite=True,
@@ -119,7 +115,7 @@ class TiffWriter:
             return files | {name: value for name, value in row.items() if value == value}  # NaN is left blank.
 
         columns = dict.fromkeys(["path", "label", "group", "mask", *with_files(0, {}), *next(iter(rows()))])
-        write_manifest(self._folder / MANIFEST, list(columns), itertools.starmap(with_files, enumerate(rows())))
+        write_rows(self._folder / MANIFEST, itertools.starmap(with_files, enumerate(rows())), list(columns))
 
 
 def _tiff_name(name: str, index: int) -> str:
@@ -134,12 +130,11 @@ class Dataset:
 
     def __init__(self, folder: str | Path) -> None:
         self.folder = Path(folder).absolute()
-        with within(folder):
+        with decoding(folder, "dataset"):
             if not (self.folder / RECORD).is_file():
                 raise InputError(f"not a dataset that qpmsim finished: it has no {RECORD}")
             self.record: dict[str, Any] = json.loads((self.folder / RECORD).read_text(encoding="utf-8"))
-            if self.record["format_version"] > FORMAT_VERSION:
-                raise InputError(f"written by qpmsim {self.record['qpmsim']}; upgrade to read it")
+            refuse_newer(self.record, FORMAT_VERSION)
 
     def __len__(self) -> int:
         return len(self.columns["label"])
@@ -148,18 +143,17 @@ class Dataset:
         index = range(len(self))[index]
         row = {name: column[index] for name, column in self.columns.items()}
         if self.record["format"] == "zarr":
-            return {name: self._group[name][index] for name in IMAGES} | row
+            return {name: self.read(name, index) for name in IMAGES} | row
         images = {}
         for name, axes in IMAGES.items():
-            values = read_image(self.folder / self._rows[index]["path" if name == "opl_um" else name]).values
+            values = read_images(self.folder / self._rows[index]["path" if name == "opl_um" else name])
             images[name] = np.array(values, bool if name == "masks" else None, ndmin=len(axes))
         return images | row
 
-    def read(self, name: str, rows: slice) -> np.ndarray:
-        """One kind of image for a run of cells."""
-        if self.record["format"] == "zarr":
+    def read(self, name: str, rows: int | slice = np.s_[:]) -> np.ndarray:
+        """One kind of image, or a column, of a Zarr store."""
+        with decoding(self.folder, "dataset"):
             return self._group[name][rows]
-        return np.stack([self[index][name] for index in range(len(self))[rows]])
 
     def __reduce__(self) -> tuple[type, tuple[Path]]:
         return Dataset, (self.folder,)
@@ -169,7 +163,7 @@ class Dataset:
         """Everything but the images: a list of text or an array of numbers for each name."""
         names = self.record["columns"]
         if self.record["format"] == "zarr":
-            return {name: self._group[name][:].tolist() if name in TEXTS else self._group[name][:] for name in names}
+            return {name: self.read(name).tolist() if name in TEXTS else self.read(name) for name in names}
         texts = {name: [row[name] for row in self._rows] for name in names}
         return {
             name: cells

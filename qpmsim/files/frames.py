@@ -1,96 +1,99 @@
-"""A microscope's frames, from a TIFF stack, a list of images or a folder."""
+"""A stack of images as a microscope's recordings, or as maps in time and position."""
 
 import contextlib
-import dataclasses
 import math
-import re
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Iterator
 
 import numpy as np
 
-from qpmsim.errors import InputError
-from qpmsim.files.images import SUFFIXES, Image, Stack, open_image
-
-_OPEN_FILES = 32
-
-
-def frame_files(sources: Sequence[str | Path]) -> list[Path]:
-    """The files in the order of their frames: as given, or by number where nobody chose the order."""
-    paths = [Path(source) for source in sources]
-    if len(paths) == 1 and paths[0].is_dir():
-        if not (found := images_in(paths[0])):
-            raise InputError(f"{paths[0]}: holds no images ({', '.join(SUFFIXES)})")
-        if len({tuple(_numbered(path)[::2]) for path in found}) > 1:
-            raise InputError(f"{paths[0]}: its images' names differ in more than a number; list the frames in order")
-        return found
-    # A shell expands frame*.png to 1, 10, 11, 2, ...; a whole run of numbers in that order is never meant.
-    by_number = sorted(paths, key=_numbered)
-    numbers = [int(number) for path in by_number for number in re.findall(r"\d+", path.stem)[-1:]]
-    is_run = len(paths) > 2 and len(numbers) == len(paths) and set(np.diff(numbers)) == {1}
-    as_text = [sorted(paths, key=str), sorted(paths, key=lambda path: re.sub(r"[\W_]", "", str(path)))]
-    return by_number if is_run and paths in as_text else paths
-
-
-def images_in(folder: Path, suffixes: Sequence[str] = SUFFIXES) -> list[Path]:
-    """In the order of their numbers, without the hidden files that systems leave."""
-    found = (path for path in sorted(folder.iterdir()) if path.suffix.lower() in suffixes and path.name[0] != ".")
-    return sorted(found, key=_numbered)
-
-
-def _numbered(path: Path) -> list[str | int]:
-    return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", path.stem.lower())]
+from qpmsim.errors import InputError, within
+from qpmsim.files.axes import LETTERS
+from qpmsim.files.folders import TIFF_SUFFIXES
+from qpmsim.files.images import Selection, Sources, Stack, open_images
 
 
 @contextlib.contextmanager
-def open_frames(sources: Sequence[str | Path]) -> Iterator[Stack]:
-    """All the images as one stack with one or two axes; several files make the first."""
-    paths = frame_files(sources)
-    with open_image(paths[0]) as first, contextlib.ExitStack() as others:
-        opened, each = {0: first}, math.prod(first.shape[:-2])
-
-        def plane(number: int) -> np.ndarray:
-            if (index := number // each) not in opened:
-                if len(opened) > _OPEN_FILES:
-                    others.close()
-                    opened.clear()
-                opened[index] = others.enter_context(open_image(paths[index]))
-            if opened[index].shape != first.shape:
-                raise InputError(f"{paths[index]}: is {opened[index].shape}, but {paths[0]} is {first.shape}")
-            return opened[index].plane(number % each)
-
-        stack = first
-        if len(paths) > 1 or len(first.shape) == 2:
-            stack = dataclasses.replace(first, shape=(len(paths), *first.shape), axes="Q" + first.axes, plane=plane)
-        if len(stack.shape) > 4:
+def open_frames(sources: Sources, selection: Selection, frames_each: int) -> Iterator[Stack]:
+    """`frames_each` is how many a recording has, or 0 if that is unknown."""
+    with open_images(sources, selection) as stack:
+        lone_colour_tiff = len(stack.shape) == 2 and stack.colours and stack.files[0].suffix.lower() in TIFF_SUFFIXES
+        if not lone_colour_tiff or frames_each not in (0, stack.colours):
+            yield stack
+            return
+    # An array of three or four frames that is saved with its frames last becomes a colour TIFF.
+    with open_images(sources, selection._replace(axis_order="yxf")) as stack:
+        if stack.plane(0).itemsize == 1 and not selection.role:
             raise InputError(
-                f"{paths[0]}: has axes {stack.axes} of lengths {stack.shape}; only time and frame can be stacked"
+                f"{stack.files[0]}: is one 8-bit colour picture; if its {len(stack.numbers)} colours are the frames, "
+                "pass --axis-order yxf"
             )
         yield stack
 
 
-def read_frames(sources: Sequence[str | Path]) -> Image:
-    with open_frames(sources) as stack:
-        return stack.whole()
+def recordings(stack: Stack, frames_each: int, time_lapse: bool = False) -> np.ndarray:
+    """The planes' numbers as `(time, position, frame)`. With `time_lapse`, a lone axis is cut into recordings."""
+    numbers, axes = np.atleast_1d(stack.numbers), stack.axes[:-2] or "Q"
+    others = [length for axis, length in zip(axes, numbers.shape, strict=True) if axis != "P"]
+    # Steps are sometimes acquired as positions, and then no other axis has their number.
+    as_frames = frames_each in numbers.shape and frames_each not in others and not time_lapse
+    if axes.count("P") == 1 and others and not as_frames:
+        numbers, axes = np.moveaxis(numbers, axes.index("P"), 0), axes.replace("P", "")
+    else:
+        numbers = numbers[None]
+    with within(stack.files[0]):
+        if len(axes) > 2:
+            picked = "pick one channel with --channel, or " if "C" in axes else ""
+            raise InputError(
+                f"its axes are {stack.layout}, but beside position only time and frame can be stacked; "
+                f"{picked}name them with --axis-order: {LETTERS}"
+            )
+        if len(axes) == 1:
+            return _cut(numbers, frames_each if time_lapse else numbers.shape[1])
+        return numbers.transpose((1, 0, 2) if _time_is_first(stack, numbers[0], axes, frames_each) else (2, 0, 1))
 
 
-def recordings(frames: Stack, frames_each: int) -> np.ndarray:
-    """The planes' numbers as `(time, frame)`. A lone axis is cut up; of two, the frame axis is found by its length.
+def _cut(numbers: np.ndarray, frames_each: int) -> np.ndarray:
+    if not frames_each:
+        raise InputError("to cut these frames into recordings, give `steps_deg`; rough values are enough")
+    if numbers.shape[1] % frames_each:
+        raise InputError(f"{numbers.shape[1]} frames are not a whole number of recordings of {frames_each}")
+    return numbers.reshape(len(numbers), -1, frames_each).swapaxes(0, 1)
 
-    With `frames_each` unknown, as 0, it is the second axis unless that is labelled as time.
-    """
-    numbers = frames.numbers
-    if numbers.ndim == 1:
-        if not frames_each:
-            raise InputError("to cut these frames into recordings, give `steps_deg`; rough values are enough")
-        if len(numbers) % frames_each:
-            raise InputError(f"{len(numbers)} frames are not a whole number of recordings of {frames_each}")
-        return numbers.reshape(-1, frames_each)
+
+def _time_is_first(stack: Stack, numbers: np.ndarray, axes: str, frames_each: int) -> bool:
+    """The frame axis is known by its length, or else by the labels, or else it is the second."""
     first, second = numbers.shape
     if frames_each not in (0, first, second):
-        raise InputError(f"the stack is {first} by {second}, but a recording has {frames_each} frames")
-    time_is_second = frames.axes[1] == "T" if first == second or not frames_each else first == frames_each
-    return numbers.T if time_is_second else numbers
+        raise InputError(f"its axes are {stack.layout}, but a recording has {frames_each} frames")
+    if "F" in axes:
+        return axes[1] == "F"
+    if frames_each and first != second:
+        return second == frames_each
+    if "T" in axes:
+        return axes[0] == "T"
+    # A step or a defocus changes an image more than time does. If it does not here, the order is in doubt.
+    every = max(1, max(stack.shape[-2:]) // 128)
+    corner = np.array([[stack.plane(number)[::every, ::every] for number in row] for row in numbers[:4, :4]], float)
+    over_first, over_second = (np.nan_to_num(corner).var(axis=axis, ddof=1).mean() for axis in (0, 1))
+    if over_first > over_second:
+        raise InputError(
+            f"its axes are {stack.layout}, and either of the stacked ones could be the frames; "
+            f"name them with --axis-order, such as tfyx or ftyx: {LETTERS}"
+        )
+    return True
+
+
+def in_time_and_place(maps: Stack) -> tuple[np.ndarray, dict[str, int]]:
+    """The maps' numbers as `(time, position)`, and the lengths of those two axes that they have."""
+    axes = "".join("P" if axis == "P" else "T" for axis in maps.axes[:-2])
+    if len(set(axes)) < len(axes):
+        picked = "pick one channel with --channel, or " if "C" in maps.axes else ""
+        raise InputError(
+            f"{maps.files[0]}: its axes are {maps.layout}, but maps can be stacked only in time and position; "
+            f"{picked}name them with --axis-order: {LETTERS}"
+        )
+    lengths = {axis: maps.shape[axes.index(axis)] for axis in "TP" if axis in axes}
+    return (maps.numbers.T if axes == "PT" else maps.numbers).reshape(lengths.get("T", 1), -1), lengths
 
 
 def agreed_pixel_um(frames: Stack, microscope_um: float, chosen_um: float | None) -> float:

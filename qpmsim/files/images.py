@@ -1,222 +1,205 @@
-"""Image files: any TIFF, qpimage file or ordinary picture in, calibrated TIFF out."""
+"""The one reader: any image file, list or folder of them as a stack of grey planes."""
 
 import contextlib
 import dataclasses
 import functools
-import json
+import importlib
 import math
-import warnings
-from collections.abc import Callable, Iterator, Mapping
-from importlib import metadata
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
-from xml.etree import ElementTree
+from typing import Any, NamedTuple
 
 import numpy as np
-import PIL.Image
-import tifffile
 
-from qpmsim.errors import InputError, within
-from qpmsim.files.output import Spool, whole_file
-from qpmsim.specimens import MAX_SIDE_PX
+from qpmsim.checks import Number, refuse_unknown
+from qpmsim.errors import InputError, decoding, within
+from qpmsim.files.axes import named_axes
+from qpmsim.files.folders import PICTURE_SUFFIXES, SUFFIXES, TIFF_SUFFIXES, arranged, image_files, is_zarr
+from qpmsim.files.formats.stored import Arrays, Stored, sides
+from qpmsim.limits import MAX_PLANES, MAX_SIDE_PX, MAX_VALUES
 
-VERSION = metadata.version("qpmsim")
-FORMAT_VERSION = 1
-MAX_VALUES = 2**31
-TIFF_SUFFIXES = (".tif", ".tiff")
-SUFFIXES = (*TIFF_SUFFIXES, ".png", ".jpg", ".jpeg", ".bmp")
-QPIMAGE_SUFFIXES = (".h5", ".hdf5")
+Sources = str | Path | Sequence[str | Path]
 
-_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
-_UM_PER = {"nm": 1e-3, "um": 1.0, "µm": 1.0, "μm": 1.0, "\\u00b5m": 1.0, "micron": 1.0, "microns": 1.0}
-_UM_PER |= {"mm": 1e3, "cm": 1e4, "centimeter": 1e4, "inch": 25400.0}
-_FINEST_PRINT_UM = 20.0
-"""A size in inches or centimetres that is coarser than this (1,270 dpi) is a printer's, not a microscope's."""
+_READERS: dict[str, str] = dict.fromkeys(TIFF_SUFFIXES, "tiff.open_tiff")
+_READERS |= dict.fromkeys(PICTURE_SUFFIXES, "pictures.open_picture")
+_READERS |= {".npy": "arrays.open_npy", ".npz": "arrays.open_npz", ".mat": "matlab.open_matlab"}
+_READERS |= {".h5": "hdf5.open_hdf5", ".hdf5": "hdf5.open_hdf5", ".zarr": "ome_zarr.open_zarr"}
+_OPEN_FILES = 32
+_LEAST_SIDE_PX = 8
+"""Among several arrays, a narrower one is a list of settings."""
 
 
-@dataclasses.dataclass(frozen=True)
-class Image:
-    values: np.ndarray
-    """Grey values; the last two axes are y and x, and no other has length 1."""
-    axes: str
-    """One letter an axis, as the file names them."""
-    pixel_um: float | None = None
-    record: Mapping[str, Any] = dataclasses.field(default_factory=dict)
-    """The unit and settings, where the file records them."""
+class Selection(NamedTuple):
+    """What a file leaves open. `docs/formats.md` describes the first three."""
+
+    array: str | None = None
+    axis_order: str | None = None
+    channel: int | None = None
+    role: str = ""
+    """Of a file that goes with the main one, such as "mask". Its array of that name is taken if it has one,
+    and the other choices are followed only where they fit it."""
+
+    def beside(self, role: str, path: str | Path, main: Sequence[str | Path]) -> "Selection":
+        """Where one file holds both, the main array is not the other too."""
+        shared = Path(path).resolve() in [Path(each).resolve() for each in main]
+        return self._replace(role=role, array=None if shared else self.array)
 
 
 @dataclasses.dataclass(frozen=True)
 class Stack:
-    """An image whose planes are read as they are needed."""
+    """Planes that are read as they are needed. The last two axes are y and x, and no other has length 1."""
 
     shape: tuple[int, ...]
     axes: str
     plane: Callable[[int], np.ndarray]
     """By its number in the flattened stack."""
-    pixel_um: float | None = None
-    record: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    pixel_um: float | None
+    record: Mapping[str, Any]
+    """The unit and settings, where the file records them."""
+    files: tuple[Path, ...]
+    colours: int = 0
+    """How many samples were made into each grey value."""
 
     @property
     def numbers(self) -> np.ndarray:
         return np.arange(math.prod(self.shape[:-2])).reshape(self.shape[:-2])
 
-    def read(self, numbers: np.ndarray) -> np.ndarray:
-        """An array of planes in place of their numbers."""
-        refuse_oversize((*numbers.shape, *self.shape[-2:]), self.shape[-2:])
-        return np.stack([self.plane(int(number)) for number in numbers.flat]).reshape(*numbers.shape, *self.shape[-2:])
+    @property
+    def layout(self) -> str:
+        """For messages, such as "t=5, z=4, y=96, x=128"."""
+        names = ("?" if axis == "Q" else axis.lower() for axis in self.axes)
+        return ", ".join(f"{name}={length}" for name, length in zip(names, self.shape, strict=True))
 
-    def whole(self) -> Image:
-        return Image(self.read(self.numbers), self.axes, self.pixel_um, self.record)
+    def read(self, numbers: np.ndarray | None = None) -> np.ndarray:
+        """An array of planes in place of their numbers; by default all."""
+        numbers = self.numbers if numbers is None else numbers
+        shape = (*numbers.shape, *self.shape[-2:])
+        if math.prod(shape) > MAX_VALUES:
+            raise InputError(f"{self.files[0]}: {sides(shape)} is past the limit of {MAX_VALUES:,} values at once")
+        return np.stack([self.plane(int(number)) for number in numbers.flat]).reshape(shape)
 
 
-def read_image(path: Path) -> Image:
-    with open_image(path) as stack:
-        with within(path):
-            refuse_oversize(stack.shape, stack.shape[-2:])
-        return stack.whole()
+def read_images(sources: Sources, selection: Selection | None = None) -> np.ndarray:
+    with open_images(sources, selection) as stack:
+        return stack.read()
 
 
 @contextlib.contextmanager
-def open_image(path: Path) -> Iterator[Stack]:
-    if not path.is_file():
-        raise InputError(f"{path}: no such file")
+def open_images(sources: Sources, selection: Selection | None = None) -> Iterator[Stack]:
+    """Several files make the first axis, or the first few if their names count time or position."""
+    paths = image_files([sources] if isinstance(sources, str | Path) else sources)
+    for path in paths:
+        if not path.exists():
+            raise InputError(f"{path}: no such file")
+    opening = functools.partial(_open_file, selection=selection or Selection())
+    with opening(paths[0]) as first, contextlib.ExitStack() as others:
+        companions = {path.resolve() for path in first.files[1:]}
+        paths = [path for path in paths if not companions or path.resolve() not in companions]
+        if len(paths) == 1:
+            yield first
+            return
+        (axes, order), opened, each = arranged(paths), {0: first}, first.numbers.size
+
+        def plane(number: int) -> np.ndarray:
+            if (index := int(order.flat[number // each])) not in opened:
+                if len(opened) > _OPEN_FILES:
+                    others.close()
+                    opened.clear()
+                opened[index] = others.enter_context(opening(paths[index]))
+            if (stack := opened[index]).shape != first.shape:
+                raise InputError(
+                    f"{paths[index]}: is {sides(stack.shape)}, but {paths[0]} is {sides(first.shape)}; "
+                    "the files of a stack must be alike"
+                )
+            return stack.plane(number % each)
+
+        if "C" in axes and selection is not None and selection.channel is not None:
+            channel = _channel(selection, order.shape[axes.index("C")])
+            order, axes = order.take(channel, axes.index("C")), axes.replace("C", "")
+        shape, files = (*order.shape, *first.shape), (*paths, *first.files[1:])
+        with within(paths[0]):
+            _refuse_oversize(shape)
+        yield dataclasses.replace(first, shape=shape, axes=axes + first.axes, plane=plane, files=files)
+
+
+@contextlib.contextmanager
+def _open_file(path: Path, selection: Selection) -> Iterator[Stack]:
+    suffix = ".zarr" if is_zarr(path) else path.suffix.lower()
+    # A picture is known by its contents, so it can have any name.
+    module, reader = _READERS.get(suffix, _READERS[".png"]).split(".")
+    opening = getattr(importlib.import_module(f"qpmsim.files.formats.{module}"), reader)
+    remedy = {} if suffix in _READERS else {"remedy": f"save it as one of {', '.join(SUFFIXES)}"}
     with contextlib.ExitStack() as files:
-        with _decoding(path):
-            if path.suffix.lower() in TIFF_SUFFIXES:
-                stack = _tiff_stack(files.enter_context(tifffile.TiffFile(path)))
-            else:
-                image = _read_qpimage(path) if path.suffix.lower() in QPIMAGE_SUFFIXES else _read_picture(path)
-                planes = image.values.reshape(-1, *image.values.shape[-2:])
-                stack = Stack(image.values.shape, image.axes, planes.__getitem__, image.pixel_um, image.record)
-        yield dataclasses.replace(stack, plane=_decoding(path)(stack.plane))
+        with decoding(path, "image", **remedy):
+            stack = _as_stack(_chosen(files.enter_context(opening(path)), selection), selection, path)
+        yield dataclasses.replace(stack, plane=decoding(path, "image")(stack.plane))
 
 
-@contextlib.contextmanager
-def _decoding(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
-    except Exception as error:  # Each decoder has exceptions of its own for a damaged file.
-        raise InputError(f"{path}: not a readable image ({error})") from None
+def _chosen(arrays: Arrays, selection: Selection) -> Stored:
+    if "" in arrays:
+        return arrays[""]
+    images = {name: each for name, each in arrays.items() if len(each.shape) > 1}
+    images = {name: each for name, each in images.items() if sorted(each.shape)[-2] >= _LEAST_SIDE_PX} or images
+    if not images:
+        raise InputError("holds no array of real numbers that could be an image")
+    names = [] if selection.array is None else [name.strip() for name in selection.array.split(",")]
+    if selection.role:
+        own = [name for name in images if name.lower() == selection.role]
+        names = own or (names if set(names) <= set(images) else [])
+    if not names and len(images) > 1:
+        listed = ", ".join(f"{name} ({sides(each.shape)})" for name, each in images.items())
+        remedy = f"name one of them `{selection.role}`" if selection.role else "choose with --array"
+        raise InputError(f"holds several arrays: {listed}; {remedy}")
+    refuse_unknown(names, images, "array")
+    return Stored.joined([images[name] for name in names or images])
 
 
-def refuse_oversize(shape: tuple[int, ...], sides: tuple[int, ...]) -> None:
-    if max(sides) > MAX_SIDE_PX or math.prod(shape) > MAX_VALUES:
-        raise InputError(f"{shape} is past the limit of {MAX_SIDE_PX} pixels a side and {MAX_VALUES:,} values")
+def _as_stack(stored: Stored, selection: Selection, path: Path) -> Stack:
+    long = sum(length > 1 for length in stored.shape)
+    fits = not selection.role or len((selection.axis_order or "").replace(",", "")) in (long, len(stored.shape))
+    axes = named_axes(stored, selection.axis_order if fits else None)
+    lengths, fixed = dict(zip(axes, stored.shape, strict=True)), {}
+    split = next((axis for axis in "CS" if lengths.get(axis, 1) > 1), None)
+    if selection.channel is not None and split is not None:
+        fixed = {axes.index(split): _channel(selection, lengths[split])}
+    within_plane = [at for at, axis in enumerate(axes) if axis in "YXS" and at not in fixed]
+    stacked = [at for at, length in enumerate(stored.shape) if length > 1 and at not in (*within_plane, *fixed)]
+    shape = (*(stored.shape[at] for at in stacked), lengths["Y"], lengths["X"])
+    _refuse_oversize(shape)
+    colours = lengths["S"] if len(within_plane) > 2 else 0
+    if colours not in (0, 3, 4):
+        raise InputError(f"colour has 3 or 4 samples, not {colours}; use c for an axis of channels")
+
+    def plane(number: int) -> np.ndarray:
+        places = fixed | dict(zip(stacked, map(int, np.unravel_index(number, shape[:-2])), strict=True))
+        index = tuple(slice(None) if at in within_plane else places.get(at, 0) for at in range(len(axes)))
+        values = np.transpose(stored.take(index), np.argsort(["YXS".index(axes[at]) for at in within_plane]))
+        if colours:
+            return _numbered_colours(values) if selection.role == "mask" else _luma(values)
+        return np.ascontiguousarray(values, values.dtype.newbyteorder("="))
+
+    named = "".join(axes[at] for at in stacked) + "YX"
+    return Stack(shape, named, plane, stored.pixel_um, stored.record, (path, *stored.companions), colours)
 
 
-def _read_picture(path: Path) -> Image:
-    with PIL.Image.open(path) as picture:
-        refuse_oversize(picture.size, picture.size)
-        grey = picture.getbands() in (("L",), ("I",), ("F",))
-        return Image(np.asarray(picture) if grey else np.asarray(picture.convert("RGB")) @ _LUMA, "YX")
+def _channel(selection: Selection, count: int) -> int:
+    return int(Number(0, count - 1, "channels are counted from 0", whole=True)("channel", selection.channel))
 
 
-def _read_qpimage(path: Path) -> Image:
-    """The phase of an image or of a series, less the backgrounds stored with it."""
-    import h5py
-
-    file: Any
-    with h5py.File(path) as file:
-        images = [file] if "phase" in file else [file[f"qpi_{i}"] for i in range(len(file)) if f"qpi_{i}" in file]
-        if not images:
-            raise InputError("not a qpimage file: it holds neither `phase` nor `qpi_0`")
-        shape = images[0]["phase/raw"].shape
-        refuse_oversize((len(images), *shape), shape)
-        phases = [
-            image["phase/raw"][()] - sum(background[()] for background in image.get("phase/bg_data", {}).values())
-            for image in images
-        ]
-        wavelength_um, pixel_um = (
-            float(f"{1e6 * images[0].attrs[name]:.7g}") if name in images[0].attrs else None
-            for name in ("wavelength", "pixel size")
+def _refuse_oversize(shape: tuple[int, ...]) -> None:
+    if max(shape[-2:]) > MAX_SIDE_PX or math.prod(shape[:-2]) > MAX_PLANES:
+        raise InputError(
+            f"{sides(shape)} is past the limit of {MAX_SIDE_PX:,} pixels a side and {MAX_PLANES:,} planes; "
+            "crop or split it"
         )
-    values, axes = (np.stack(phases), "QYX") if len(phases) > 1 else (phases[0], "YX")
-    return Image(values, axes, pixel_um, {"unit": "rad", "wavelength_um": wavelength_um})
 
 
-def _tiff_stack(tiff: tifffile.TiffFile) -> Stack:
-    first = tiff.series[0]
-    # A stack saved a frame at a time is a row of like series; previews have another shape.
-    alike = [series for series in tiff.series if series.shape == first.shape]
-    y, page_size = first.axes.index("Y"), first.keyframe.size
-    sides, samples = first.shape[y : y + 2], math.prod(first.shape[y + 2 :])
-    refuse_oversize(first.keyframe.shape, sides)
-    if first.dtype.kind not in "buif":
-        raise InputError(f"holds {first.dtype} values, not real numbers")
-    # Writers label stacks of three or four frames as planar colour, so only interleaved samples are.
-    colour = first.axes[-1] == "S" and samples in (3, 4) and first.dtype.kind == "u"
-    lengths = (len(alike), *first.shape[:y], 1 if colour else samples)
-    stacked = [(axis, length) for axis, length in zip(f"Q{first.axes[:y]}S", lengths, strict=True) if length > 1]
-
-    @functools.lru_cache(maxsize=1)
-    def page(number: int) -> np.ndarray:
-        series, index = alike[number // (first.size // page_size)], number % (first.size // page_size)
-        if series.dataoffset is None:
-            values = tiff.asarray(key=index, series=series)
-        else:  # ImageJ lists only the first page of a large file.
-            start = series.dataoffset + index * page_size * series.dtype.itemsize
-            values = tiff.filehandle.read_array(tiff.byteorder + series.dtype.char, page_size, start)
-        values = values.reshape(-1, *sides, samples)
-        return values[..., :3] @ _LUMA if colour else np.moveaxis(values, -1, 1).reshape(-1, *sides)
-
-    each = page_size // math.prod(sides) // (samples if colour else 1)
-    shape, axes = (*(length for _, length in stacked), *sides), "".join(axis for axis, _ in stacked) + "YX"
-    return Stack(shape, axes, lambda number: page(number // each)[number % each], _pixel_um(tiff), _record(tiff))
+def _luma(samples: np.ndarray) -> np.ndarray:
+    """Written so that a grey picture keeps its values exactly."""
+    red, green, blue = (samples[..., at].astype(np.float32) for at in range(3))
+    return green + 0.299 * (red - green) + 0.114 * (blue - green)
 
 
-def _record(tiff: tifffile.TiffFile) -> dict[str, Any]:
-    info = str((tiff.imagej_metadata or {}).get("Info", ""))
-    if not info.startswith('{"qpmsim"'):
-        return {}
-    record, _ = json.JSONDecoder().raw_decode(info)
-    if record["format_version"] > FORMAT_VERSION:
-        raise InputError(f"written by qpmsim {record['qpmsim']}; upgrade to read it")
-    return record
-
-
-def _pixel_um(tiff: tifffile.TiffFile) -> float | None:
-    pixels = ElementTree.fromstring(tiff.ome_metadata).find(".//{*}Pixels") if tiff.ome_metadata else None
-    if pixels is not None and "PhysicalSizeX" in pixels.attrib:
-        unit = pixels.get("PhysicalSizeXUnit", "um")
-        sizes = [float(pixels.get(f"PhysicalSize{axis}", pixels.attrib["PhysicalSizeX"])) for axis in "XY"]
-    else:
-        page = tiff.pages.first
-        unit = str((tiff.imagej_metadata or {}).get("unit", tifffile.RESUNIT(page.resolutionunit).name))
-        sizes = [1 / resolution if resolution else 0.0 for resolution in page.resolution]
-    um_per_unit = _UM_PER.get(unit.lower(), 0.0)
-    width_um, height_um = (size * um_per_unit for size in sizes)
-    if not width_um or (um_per_unit >= 1e4 and width_um > _FINEST_PRINT_UM):
-        return None
-    if not math.isclose(width_um, height_um, rel_tol=0.01):
-        raise InputError(f"its pixels are {width_um:g} by {height_um:g} µm, and must be square")
-    return float(f"{width_um:.7g}")  # The file holds a fraction, which only approximates the size meant.
-
-
-def write_image(
-    path: str | Path,
-    values: np.ndarray | Spool,
-    axes: str,
-    *,
-    pixel_um: float,
-    unit: str,
-    overwrite: bool = False,
-    **settings: Any,
-) -> None:
-    """Write a TIFF that ImageJ opens to scale, with the unit and settings as JSON in its Info."""
-    record = {"qpmsim": VERSION, "format_version": FORMAT_VERSION}
-    record |= {"unit": unit, "pixel_um": pixel_um, **settings}
-    dtype = np.dtype(np.uint16 if values.dtype == np.uint16 else np.float32)
-    planes = values if isinstance(values, Spool) else np.reshape(values, (-1, *values.shape[-2:]))
-    with warnings.catch_warnings(), whole_file(Path(path), overwrite) as partial:
-        warnings.filterwarnings("ignore", ".*truncating ImageJ")  # Past 4 GB, that is how ImageJ wants it.
-        tifffile.imwrite(
-            partial,
-            (np.asarray(plane, dtype) for plane in planes),
-            shape=values.shape[-len(axes) :],
-            dtype=dtype,
-            imagej=True,
-            resolution=(1 / pixel_um, 1 / pixel_um),
-            metadata={"axes": axes, "unit": "um", "Info": json.dumps(record)},
-        )
+def _numbered_colours(samples: np.ndarray) -> np.ndarray:
+    red, green, blue = (samples[..., at].astype(np.int64) for at in range(3))
+    return np.where((red == green) & (green == blue), green, 2**48 + (red << 32) + (green << 16) + blue)

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path, PureWindowsPath
@@ -43,12 +44,17 @@ def read_manifest(path: str | Path, intensity: bool = False) -> list[Entry]:
         return entries
 
 
-def write_manifest(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> None:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe, which reading removes."""
+def write_rows(path: Path, rows: Iterable[Mapping[str, Any]], columns: Sequence[str] | None = None) -> None:
+    """The columns are by default the first row's.
+
+    Text that a spreadsheet would run as a formula gets a leading apostrophe, which reading removes.
+    """
+    rows = iter(rows)
+    first = list(itertools.islice(rows, 1))
     with path.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.DictWriter(file, columns)
+        writer = csv.DictWriter(file, columns or list(first[0]))
         writer.writeheader()
-        for row in rows:
+        for row in itertools.chain(first, rows):
             writer.writerow(
                 {name: _FORMULA.sub("'", cell) if isinstance(cell, str) else cell for name, cell in row.items()}
             )
@@ -83,9 +89,15 @@ def _under(header: list[str], rows: list[tuple[int, list[str]]]) -> list[tuple[i
 
 
 def _file(folder: Path, name: str) -> Path | None:
+    """A path from another computer's drive is followed from the manifest's folder on, if it goes through that."""
     if not name:
         return None
-    path = folder / PureWindowsPath(name).as_posix()
-    if not path.is_file():
-        raise InputError(f"{name}: no such file")
+    typed = PureWindowsPath(name)
+    path, parts, here = folder / typed.as_posix(), [part.lower() for part in typed.parts], folder.resolve().name.lower()
+    if typed.drive and not path.exists():
+        if here not in parts:
+            raise InputError(f"{name}: no such file; write the paths relative to the manifest")
+        path = folder.joinpath(*typed.parts[len(parts) - parts[::-1].index(here) :])
+    if not path.exists():
+        raise InputError(f"{name}: no such file; correct or remove that row")
     return path

@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 
 import tomli_w
 
+from qpmsim.checks import Text
 from qpmsim.errors import InputError, within
 from qpmsim.files.output import whole_file
 from qpmsim.microscopes import Microscope, PhaseShifting, ThroughFocus
-from qpmsim.settings import Text
 
 FORMAT_VERSION = 1
 PRESETS = Path(str(resources.files("qpmsim") / "presets"))
@@ -25,6 +25,8 @@ def read_table(path: str | Path) -> dict[str, Any]:
         table = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
     except UnicodeDecodeError:
         raise InputError(f"{path}: not UTF-8 text, which a TOML file must be") from None
+    except (FileNotFoundError, IsADirectoryError):
+        raise InputError(f"{path}: no such file") from None
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path}: not valid TOML: {error}") from None
     if (version := table.pop("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
@@ -58,6 +60,10 @@ def microscope_from_table(table: Mapping[str, Any]) -> Microscope:
     kind, settings = split_kind(table, {kind.kind: kind for kind in (PhaseShifting, ThroughFocus)})
     settings.pop("calibration", None)  # A record for the reader.
     return kind.from_table(settings)
+
+
+def microscope_table(scope: Microscope) -> dict[str, Any]:
+    return {"kind": scope.kind} | scope.to_table()
 
 
 def load_microscope(source: str | Path) -> Microscope:

@@ -9,19 +9,19 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Complex
 
+from qpmsim.checks import Value
 from qpmsim.fastmath import phasor, power
-from qpmsim.settings import Value
 
 Shape = tuple[int, ...]
 Spectrum = Complex[Array, "*batch fy fx"]
 
 
-def fast_length(least: float) -> int:
-    """The next length that the FFT handles quickly: even, with no prime factor above 5."""
-    length = max(1, math.ceil(least / 2))
-    while 30**30 % length:
+def fast_length(least: float, unit: int = 2, primes: int = 2 * 3 * 5) -> int:
+    """The next length that the FFT handles quickly: `unit` times a product of those `primes`."""
+    length = max(1, math.ceil(least / unit))
+    while primes**30 % length:
         length += 1
-    return 2 * length
+    return unit * length
 
 
 @dataclasses.dataclass(frozen=True)

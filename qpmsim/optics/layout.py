@@ -10,10 +10,11 @@ import math
 import numpy as np
 
 from qpmsim.errors import InputError
+from qpmsim.limits import MAX_SIDE_PX
 from qpmsim.optics.fourier import Band, Shape, fast_length
 from qpmsim.optics.plan import WATER_INDEX, Plan
 from qpmsim.optics.source import FWHM_IN_SIGMAS, Source
-from qpmsim.specimens import MAX_SIDE_PX, Body, IndexVolume, OplMap, Specimen, field_shape
+from qpmsim.specimens import Body, IndexVolume, OplMap, Specimen, field_shape
 
 MAX_SOURCE_WAVES = 30_000
 MAX_LINES = 64

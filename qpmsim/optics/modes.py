@@ -17,13 +17,14 @@ import numpy as np
 from jax.core import eval_context
 from jaxtyping import Array, Float
 
+from qpmsim.checks import Value
+from qpmsim.control import recomputed, sum_over, zeros_unless
 from qpmsim.fastmath import power, smoothstep
 from qpmsim.optics.fourier import Shape, Spectrum, brightness, synthesise
 from qpmsim.optics.layout import Layout, Table
 from qpmsim.optics.pupil import Optics, transfer
 from qpmsim.optics.source import Source, spectral_lines
-from qpmsim.settings import Value
-from qpmsim.tracing import is_traced, recomputed, sum_over, zeros_unless
+from qpmsim.tracing import is_traced
 
 ALWAYS_IMAGED = 3
 GROUP = 12

@@ -8,10 +8,10 @@ import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 
+from qpmsim.checks import Value
 from qpmsim.errors import InputError
 from qpmsim.optics import zernike
 from qpmsim.optics.pupil import Optics
-from qpmsim.settings import Value
 from qpmsim.specimens import Body, OplMap, Specimen
 from qpmsim.tracing import array_module, is_traced
 

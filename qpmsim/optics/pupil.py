@@ -8,9 +8,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Complex, Float
 
+from qpmsim.checks import Value
 from qpmsim.fastmath import phasor, scaled, smoothstep
 from qpmsim.optics import zernike
-from qpmsim.settings import Value
 
 
 class Optics(eqx.Module):

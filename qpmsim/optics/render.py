@@ -7,15 +7,15 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Complex, Float
 
+from qpmsim.checks import Value
+from qpmsim.control import sum_over
 from qpmsim.fastmath import scaled
 from qpmsim.optics import modes, transmission
 from qpmsim.optics.fourier import Band, Shape, Spectrum, brightness, fast_length, synthesise
 from qpmsim.optics.layout import Layout
 from qpmsim.optics.pupil import Optics, transfer
 from qpmsim.optics.source import spectral_lines
-from qpmsim.settings import Value
 from qpmsim.specimens import OplMap, Specimen
-from qpmsim.tracing import sum_over
 
 
 class Light(NamedTuple):

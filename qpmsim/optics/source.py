@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from qpmsim.checks import Value
 from qpmsim.optics.pupil import Optics
-from qpmsim.settings import Value
 
 GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
 FWHM_IN_SIGMAS = math.sqrt(8 * math.log(2))

@@ -11,13 +11,13 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from qpmsim.checks import Value
+from qpmsim.control import recomputed
 from qpmsim.fastmath import phasor, scaled
 from qpmsim.optics.fourier import Band, Spectrum, fast_length, synthesise
 from qpmsim.optics.layout import Layout, Stack
 from qpmsim.optics.pupil import axial_lag_per_um
-from qpmsim.settings import Value
 from qpmsim.specimens import Body, IndexVolume, OplMap, Slabs, centred_mesh_um
-from qpmsim.tracing import recomputed
 from qpmsim.units import phase_per_um
 
 

@@ -7,8 +7,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from qpmsim.checks import Number, Value, refuse_unknown
 from qpmsim.errors import InputError
-from qpmsim.settings import Number, Value, refuse_unknown
 
 NOLL_INDEX = {
     "astigmatism_45": 5,

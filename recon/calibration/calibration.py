@@ -9,8 +9,8 @@ import numpy as np
 
 from phantoms import Phantom, Sphere
 from qpmsim import Camera, InputError, Microscope, PhaseShifting, Plan, ThroughFocus, phase_per_um
-from qpmsim.files.toml import write_table
-from qpmsim.settings import Value
+from qpmsim.checks import Value
+from qpmsim.files.toml import microscope_table, write_table
 from recon.background import remove_background
 from recon.calibration.estimate import Estimate
 from recon.calibration.noise import PhaseNoise, common_pattern, fit_camera, phase_noise
@@ -19,7 +19,7 @@ from recon.calibration.target import find_bead, find_plate
 from recon.interferometry.fringes import fringe_field
 from recon.interferometry.unwrapping import unwrap
 from recon.pipeline import reconstruct
-from recon.recording import as_light
+from recon.recording import as_light, count_step
 from recon.result import Reconstruction
 from recon.through_focus.planes import completed, separated
 
@@ -46,9 +46,7 @@ class Calibration(NamedTuple):
         record = {name: value for name, value in record.items() if value is not None}
         record["fitted"] = {name: float(each.value) for name, each in fixed.items()}
         record["uncertainty"] = {name: float(f"{each.error:.2g}") for name, each in fixed.items()}
-        write_table(
-            path, {"kind": self.microscope.kind, **self.microscope.to_table(), "calibration": record}, overwrite
-        )
+        write_table(path, microscope_table(self.microscope) | {"calibration": record}, overwrite)
 
 
 def calibrate(
@@ -73,6 +71,8 @@ def calibrate(
     if empty is not None:
         empty = np.asarray(empty)
         empty = empty.reshape(-1, *empty.shape[-3:]) if empty.ndim > 2 else empty[None, None]
+        step = count_step(empty, scope.camera)
+        empty, dark = (each if each is None or step == 1 else np.asarray(each) // step for each in (empty, dark))
     if dark is not None:
         camera = scope.camera or Camera(1.0)
         fitted = scope.replace(camera=camera.replace(offset_counts=max(float(np.mean(dark)), 0.0)))

@@ -7,12 +7,12 @@ import numpy as np
 from jaxtyping import Float
 
 from qpmsim import InputError, Microscope, PhaseShifting, ThroughFocus
+from recon.blocks import block_mean
 from recon.calibration.estimate import Estimate
-from recon.filters import block_mean
 from recon.interferometry.fringes import fringe_mean
 from recon.pipeline import reconstruct
 
-MOST_VALUES = 2**24
+MOST_VALUES, MOST_DARK_FRAMES = 2**24, 64
 
 
 def fit_camera(
@@ -34,7 +34,7 @@ def fit_camera(
     read_square = Estimate(0.0 if camera is None else float(camera.read_noise_e / camera.gain_e_per_count) ** 2)
     rounding = 0.0 if (counts % 1).any() else 1 / 12
     if dark is not None:
-        dark = dark.reshape(-1, *dark.shape[-2:])[:64].astype(float)
+        dark = dark.reshape(-1, *dark.shape[-2:])[:MOST_DARK_FRAMES].astype(float)
         variance = dark.var(axis=0, ddof=1).mean() if len(dark) > 1 else dark.var()
         offset = Estimate(dark.mean(), (variance / dark.size) ** 0.5)
         read_square = Estimate(max(variance - rounding, 0), variance * (2 / dark.size) ** 0.5)

@@ -9,7 +9,7 @@ import scipy
 
 from phantoms import Phantom, Sphere
 from qpmsim import InputError, Microscope, PhaseShifting, Plan, ThroughFocus
-from qpmsim.batching import CORES
+from qpmsim.threads import CORES
 from recon.calibration.estimate import Estimate
 
 ABERRATIONS = ("astigmatism_0", "astigmatism_45", "coma_x", "coma_y", "spherical")

@@ -7,6 +7,7 @@ from qpmsim import InputError
 from qpmsim.units import REFRACTIVE_INCREMENT_UM3_PER_PG
 
 Table = dict[str, np.ndarray]
+MEASURES = "cell y_um x_um diameter_um area_um2 mean_opl_um max_opl_um std_opl_um dry_mass_pg border".split()  # noqa: SIM905
 
 
 def measure_cells(
@@ -20,9 +21,12 @@ def measure_cells(
     if labels.shape != opl_um.shape:
         raise InputError(f"the labels are {labels.shape}, but the map is {opl_um.shape}")
     known = np.isfinite(opl_um)
-    y, x = np.nonzero(labels)
-    numbers, rows, pixels = np.unique(labels[y, x], return_inverse=True, return_counts=True)
-    values_um = np.where(known[y, x], opl_um[y, x], 0).astype(float)
+    places = np.flatnonzero(labels != 0)
+    within, (y, x) = labels.take(places), np.divmod(places, labels.shape[1])
+    starts = np.flatnonzero(np.diff(within, prepend=0))  # Sorting only the runs of one number is far quicker.
+    numbers, rows = np.unique(within[starts], return_inverse=True)
+    rows = rows.repeat(np.diff(starts, append=len(within)))
+    pixels, values_um = np.bincount(rows), np.where(known.take(places), opl_um.take(places), 0).astype(float)
 
     def mean(values: np.ndarray) -> np.ndarray:
         return np.bincount(rows, values, len(numbers)) / pixels
@@ -34,17 +38,9 @@ def measure_cells(
     if not known.all():
         unseen[1:-1, 1:-1] = scipy.ndimage.minimum_filter(~known, 3)
         unseen[1:-1, 1:-1] = scipy.ndimage.maximum_filter(unseen[1:-1, 1:-1], 3)
-    at_border = unseen[y, x + 1] | unseen[y + 2, x + 1] | unseen[y + 1, x] | unseen[y + 1, x + 2]
+    at_border = (unseen[:-2, 1:-1] | unseen[2:, 1:-1] | unseen[1:-1, :-2] | unseen[1:-1, 2:]).take(places)
     areas_um2, means_um = pixels * pixel_um**2, mean(values_um)
-    return {
-        "cell": numbers,
-        "y_um": mean(y) * pixel_um,
-        "x_um": mean(x) * pixel_um,
-        "diameter_um": 2 * np.sqrt(areas_um2 / np.pi),
-        "area_um2": areas_um2,
-        "mean_opl_um": means_um,
-        "max_opl_um": peaks_um,
-        "std_opl_um": np.sqrt(mean((values_um - means_um[rows]) ** 2)),
-        "dry_mass_pg": means_um * areas_um2 / increment_um3_per_pg,
-        "border": mean(at_border) > 0,
-    }
+    place_um, size = (mean(y) * pixel_um, mean(x) * pixel_um), (2 * np.sqrt(areas_um2 / np.pi), areas_um2)
+    heights_um = means_um, peaks_um, np.sqrt(mean((values_um - means_um[rows]) ** 2))
+    columns = numbers, *place_um, *size, *heights_um, means_um * areas_um2 / increment_um3_per_pg, mean(at_border) > 0
+    return dict(zip(MEASURES, columns, strict=True))

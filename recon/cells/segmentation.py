@@ -1,15 +1,14 @@
 """Numbering the cells in a map."""
 
-import jax.numpy as jnp
 import numpy as np
 import scipy
 from jaxtyping import Float, Int
 
+import recon
 from qpmsim import InputError
-from qpmsim.settings import Number, refuse_unknown
+from qpmsim.checks import Number, refuse_unknown
 from qpmsim.units import PIXEL_UM, REFRACTIVE_INCREMENT_UM3_PER_PG
-from recon.filters import block_mean
-from recon.threshold import segment
+from recon.blocks import block_mean, to_pixels
 
 METHODS = ("watershed", "patches", "triangle")
 LEAST_AREA_UM2 = 12.0
@@ -34,21 +33,22 @@ def label_cells(
     if opl_um.ndim != 2:
         raise InputError(f"a map is one image, but this has shape {opl_um.shape}")
     if method == "triangle":
-        labels = scipy.ndimage.label(_filled(np.asarray(segment(jnp.asarray(opl_um)))))[0]  # pyright: ignore[reportIndexIssue]
+        labels = scipy.ndimage.label(_filled(np.asarray(recon.segment(opl_um))))[0]  # pyright: ignore[reportIndexIssue]
     else:
         labels = _by_watershed(opl_um, pixel_um, split=method == "watershed")
-    numbers, first, areas = np.unique(labels[labels > 0], return_index=True, return_counts=True)
-    kept = numbers[areas >= least_px][np.argsort(first[areas >= least_px])]
-    renumbered = np.zeros(labels.max() + 1, np.int32)
+    areas = np.bincount(within := labels[labels > 0], minlength=1)
+    numbers, first = np.unique(within[np.diff(within, prepend=0) != 0], return_index=True)
+    kept = [number for number in numbers[np.argsort(first)] if areas[number] >= least_px]
+    renumbered = np.zeros(len(areas), np.int32)
     renumbered[kept] = np.arange(1, len(kept) + 1)
-    return renumbered[labels]
+    return renumbered.take(labels)
 
 
 def _filled(mask: np.ndarray, most_px: float = np.inf) -> np.ndarray:
     gaps, _ = scipy.ndimage.label(~mask)  # pyright: ignore[reportGeneralTypeIssues]
     is_hole = np.bincount(gaps.ravel()) <= most_px
     is_hole[np.concatenate([gaps[0], gaps[-1], gaps[:, 0], gaps[:, -1]])] = False
-    return mask | is_hole[gaps]
+    return mask | is_hole.take(gaps)
 
 
 def _by_watershed(opl_um: np.ndarray, pixel_um: float, split: bool) -> Labels:
@@ -65,12 +65,19 @@ def _by_watershed(opl_um: np.ndarray, pixel_um: float, split: bool) -> Labels:
     cells = _split(foreground, height_um, step_um) if split else scipy.ndimage.label(foreground)[0]  # pyright: ignore[reportIndexIssue]
 
     def fine(image: np.ndarray) -> np.ndarray:
-        return image.repeat(size, axis=0).repeat(size, axis=1)[: opl_um.shape[0], : opl_um.shape[1]]
+        return to_pixels(image, opl_um.shape, size)
 
     # Smoothing has widened steep rims, so outlines are drawn on the map itself.
     outline_um = np.maximum(level_um, 0.05 * scipy.ndimage.maximum_filter(height_um, 1 + 2 * round(1.5 / step_um)))
-    inside = np.minimum(scipy.ndimage.uniform_filter(opl_um, 3), opl_um + noise_um) > fine(floor_um + outline_um)
-    return np.where(known & _filled(inside, 30 / pixel_um**2), fine(cells), 0)
+    inside = np.minimum(_mean_of_nine(opl_um), opl_um + noise_um) > fine(floor_um + outline_um)
+    return fine(cells.astype(np.int32)) * (known & _filled(inside, 30 / pixel_um**2))
+
+
+def _mean_of_nine(image: np.ndarray) -> np.ndarray:
+    """Several times as fast as SciPy's filter."""
+    padded = np.pad(image, 1, "edge")
+    rows = padded[:-2] + padded[1:-1] + padded[2:]
+    return (rows[:, :-2] + rows[:, 1:-1] + rows[:, 2:]) / 9
 
 
 def _split(foreground: np.ndarray, height_um: np.ndarray, step_um: float) -> Labels:
@@ -90,7 +97,7 @@ def _floor_um(smooth_um: np.ndarray, step_um: float) -> np.ndarray:
     blocks_um = block_mean(np.pad(smooth_um, [(0, -side % size) for side in smooth_um.shape], "edge"), size)
     width = 1 + 2 * round(WIDEST_CELL_UM / 2 / (size * step_um))
     floor_um = scipy.ndimage.gaussian_filter(scipy.ndimage.grey_opening(blocks_um, width), width / 6)
-    return floor_um.repeat(size, axis=0).repeat(size, axis=1)[: smooth_um.shape[0], : smooth_um.shape[1]]
+    return to_pixels(floor_um, smooth_um.shape, size)
 
 
 def _joined(hills: Labels, relief_um: np.ndarray, height_um: np.ndarray, step_um: float) -> np.ndarray:
@@ -100,7 +107,7 @@ def _joined(hills: Labels, relief_um: np.ndarray, height_um: np.ndarray, step_um
         np.bincount(hills.ravel(), weights, count) * step_um**2
         for weights in (None, height_um.ravel() / REFRACTIVE_INCREMENT_UM3_PER_PG)
     )
-    summits_um = np.zeros(count)
+    summits_um = np.zeros(count, relief_um.dtype)
     np.maximum.at(summits_um, hills.ravel(), relief_um.ravel())
     sides, passes_um = [], []
     for before, after in ((np.s_[:-1], np.s_[1:]), (np.s_[:, :-1], np.s_[:, 1:])):

@@ -3,10 +3,11 @@
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 
-from recon.background import background_around
 from recon.cells.measurement import Table, measure_cells
 from recon.cells.segmentation import Labels, label_cells
+from recon.polynomial import less_polynomial
 
 LEVEL_WITHIN_UM = 0.005
 
@@ -46,12 +47,8 @@ def levelled_around(opl_um: np.ndarray, labels: Labels, pixel_um: float | None =
         labels = np.maximum(labels, label_cells(opl_um, pixel_um))
     if not _may_slope(opl_um, labels):
         return opl_um
-    # Crops come in every size, and each would be compiled for.
-    margins = [(0, -side % 2 ** (side.bit_length() - (1 if side < 512 else 4))) for side in opl_um.shape]
-    padded_um = np.pad(opl_um, margins, constant_values=np.nan)
-    background_um = np.asarray(background_around(padded_um, np.pad(labels > 0, margins)))
-    background_um = background_um[: opl_um.shape[0], : opl_um.shape[1]]
-    return opl_um - background_um if np.nanmean(background_um**2) > LEVEL_WITHIN_UM**2 else opl_um
+    level_um = less_polynomial(opl_um, scipy.ndimage.maximum_filter(labels > 0, 7), 2)
+    return level_um if np.nanmean((opl_um - level_um) ** 2) > LEVEL_WITHIN_UM**2 else opl_um
 
 
 def _may_slope(opl_um: np.ndarray, labels: Labels) -> bool:

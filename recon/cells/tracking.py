@@ -64,37 +64,36 @@ def _best_links(old: _Seen, new: _Seen) -> list[tuple[int, list[int]]]:
     if not (len(old.track) and len(new.track)):
         return []
     distances_um, neighbours = scipy.spatial.KDTree(new.place_um).query(old.place_um, list(range(1, 6)))
+    near = distances_um < REACH * old.diameter_um[:, None]
     links, gains = [], []
-    for before, near in enumerate(distances_um < REACH * old.diameter_um[:, None]):
-        for after in itertools.chain(*(itertools.combinations(neighbours[before, near], count) for count in (1, 2))):
-            if (gain := _gain(old, before, new, list(after))) > 0:
-                links.append((before, list(after)))
-                gains.append(gain)
+    for ranks in (list(ranks) for count in (1, 2) for ranks in itertools.combinations(range(5), count)):
+        before = np.flatnonzero(near[:, ranks].all(axis=1))
+        gain = _gains(old, before, new, after := neighbours[before][:, ranks])
+        links += zip(before[gain > 0].tolist(), after[gain > 0].tolist(), strict=True)
+        gains += gain[gain > 0].tolist()
     if not links:
         return []
     members = [
-        (cell, link) for link, (before, after) in enumerate(links) for cell in (before, *np.add(after, len(old.track)))
+        (cell, link)
+        for link, (before, after) in enumerate(links)
+        for cell in (before, *(len(near) + at for at in after))
     ]
     uses = scipy.sparse.csr_array((np.ones(len(members)), tuple(np.transpose(members))))
     chosen = scipy.optimize.milp(-np.array(gains), constraints=(uses, 0, 1), integrality=1, bounds=(0, 1)).x
     return [link for link, taken in zip(links, chosen, strict=True) if taken > 0.5]
 
 
-def _gain(old: _Seen, before: int, new: _Seen, after: list[int]) -> float:
-    masses_pg, places_um = new.mass_pg[after], new.place_um[after]
-    moved = np.linalg.norm(masses_pg @ places_um / masses_pg.sum() - old.place_um[before]) / old.diameter_um[before]
-    # The border hides part of a cell's mass.
-    allowed = MASS_CHANGE * (5 if old.border[before] or new.border[after].any() else 1)
-    cost = (
-        (2 * moved) ** 2 + min((np.log(masses_pg.sum() / old.mass_pg[before]) / allowed) ** 2, 7) + old.missed[before]
-    )
-    if len(after) == 1:
+def _gains(old: _Seen, before: np.ndarray, new: _Seen, after: np.ndarray) -> np.ndarray:
+    """`after` has a row for each link: the one cell of a move, or the two of a division."""
+    masses_pg, places_um, diameter_um = new.mass_pg[after], new.place_um[after], old.diameter_um[before]
+    total_pg = masses_pg.sum(axis=1)
+    middle_um = (masses_pg[..., None] * places_um).sum(axis=1) / total_pg[:, None]
+    moved = np.linalg.norm(middle_um - old.place_um[before], axis=1) / diameter_um
+    cut = old.border[before] | new.border[after].any(axis=1)  # The border hides part of a cell's mass.
+    change = np.log(total_pg / old.mass_pg[before]) / (MASS_CHANGE * np.where(cut, 5, 1))
+    cost = (2 * moved) ** 2 + np.minimum(change**2, 7) + old.missed[before]
+    if after.shape[1] == 1:
         return 10 - cost
-    apart = np.linalg.norm(places_um[0] - places_um[1]) / old.diameter_um[before]
-    return (
-        9
-        - cost
-        - (np.log(masses_pg[0] / masses_pg[1]) / 0.5) ** 2
-        - 2 * max(apart - 1, 0) ** 2
-        - 4 * (allowed > MASS_CHANGE)
-    )
+    apart = np.linalg.norm(places_um[:, 0] - places_um[:, 1], axis=1) / diameter_um
+    unequal = np.log(masses_pg[:, 0] / masses_pg[:, 1]) / 0.5
+    return 9 - cost - unequal**2 - 2 * np.maximum(apart - 1, 0) ** 2 - 4 * cut

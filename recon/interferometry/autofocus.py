@@ -9,12 +9,15 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Float
 
+from qpmsim.checks import Value
+from qpmsim.control import fenced
 from qpmsim.fastmath import angle, power, scaled, smoothstep
 from qpmsim.optics.pupil import Optics
-from recon.filters import BLOCK, block_mean, pooled, to_pixels
+from qpmsim.resample import half_mesh
+from recon.blocks import BLOCK, block_mean, pooled, to_pixels
+from recon.filters import neighbours
 from recon.interferometry.refocusing import Padded, in_focus
 
 CELL_WINDOW_UM = 5.0
@@ -30,20 +33,18 @@ class Focus(NamedTuple):
     """The background's amplitude."""
 
 
-def find_focus(padded: Padded, opl_um: Float[Array, "y x"], optics: Optics) -> Focus:
-    """From a levelled field and its OPL. The search starts at the microscope's own focus."""
-    coarse, inside = padded.coarse(), np.s_[: opl_um.shape[0], : opl_um.shape[1]]
+def find_focus(coarse: Padded, height_um: Float[Array, "y x"], seen: Float[Array, "y x"], optics: Optics) -> Focus:
+    """From a levelled field, its OPL and where that is known. The search starts at the microscope's own focus."""
     pixel_um, shape = coarse.pixel_um, coarse.spectrum.shape
-    height_um = block_mean(jnp.zeros(padded.spectrum.shape).at[inside].set(jnp.nan_to_num(opl_um)), padded.coarsening)
-    seen = block_mean(jnp.zeros(padded.spectrum.shape).at[inside].set(jnp.isfinite(opl_um)), padded.coarsening) ** 4
     specimen = smoothstep(jnp.abs(height_um) / 0.04 - 0.3)
-    k_square = (2 * jnp.pi * coarse.radius_per_um[:, : shape[1] // 2 + 1]) ** 2
+    every = 2 if pixel_um <= 0.6 else 1  # What has been smoothed needs fewer pixels.
     window = CELL_WINDOW_UM / pixel_um / BLOCK
     # Light from beyond the border or a gap is unknown.
-    seen = jnp.clip(2 * _smoothed(seen[None], [1.5], k_square)[0] - 1, 0, 1) ** 4
+    seen, near = (_smoothed(jnp.fft.rfft2(each), 1.5, pixel_um, 1) for each in (seen, specimen))
+    seen = jnp.clip(2 * seen - 1, 0, 1) ** 4
 
     log_amplitude = jnp.log(power(jnp.fft.ifft2(coarse.spectrum)) + 1e-3) / 2
-    clear = seen * (1.001 - jnp.minimum(4 * _smoothed(specimen[None], [1.5], k_square)[0], 1)) + 1e-9
+    clear = seen * (1.001 - jnp.minimum(4 * near, 1)) + 1e-9
     total, weight = pooled(block_mean(jnp.stack([clear * log_amplitude, clear])), 3 * window)
     log_lamp = total / weight
 
@@ -51,25 +52,33 @@ def find_focus(padded: Padded, opl_um: Float[Array, "y x"], optics: Optics) -> F
         (local_um, common_um), (scale, strictness, local) = focus, stage
         field = in_focus(coarse, optics, local_um, common_um)
         change = jnp.log(power(field) + 1e-2) / 2 - 0.005 - to_pixels(log_lamp, shape)
-        slopes = [
-            angle(jnp.roll(field, -1, axis) * field.conj()) * optics.wavelength_um / (2 * jnp.pi * pixel_um)
-            for axis in (0, 1)
-        ]
-        curvature = sum(slope - jnp.roll(slope, 1, axis) for axis, slope in enumerate(slopes)) / pixel_um
+        slopes = fenced(_turning, field.real, field.imag)
+        slopes = [slope * optics.wavelength_um / (2 * jnp.pi * pixel_um) for slope in slopes]
+        curvature = sum(slope - neighbours(slope, axis, -1) for axis, slope in enumerate(slopes)) / pixel_um
         # Refocusing turns the instrument's phase noise into amplitude, on the background as on the cells.
         mottle, noise = ((jnp.abs(change) * where).sum() / (where.sum() + 1e-9) for where in (seen * specimen, clear))
-        images = jnp.stack([change, curvature, curvature, slopes[0] ** 2 + slopes[1] ** 2, (jnp.exp(change) - 1) ** 2])
-        change, curvature, broad, steepness, unevenness = _smoothed(images, [0.9, 0.9, 1.25, 1, 1], k_square * scale**2)
+        images = change, curvature, slopes[0] ** 2 + slopes[1] ** 2, (jnp.exp(change) - 1) ** 2
+        spectra = [jnp.fft.rfft2(image) for image in images]
+        change, curvature, broad, steepness, unevenness = (
+            _smoothed(spectra[which], sigma_um * scale, pixel_um, every)
+            for which, sigma_um in ((0, 0.9), (1, 0.9), (1, 1.25), (2, 1), (3, 1))
+        )
         # A round cell's rim obeys no such law, and it rings: so steep and uneven parts count for little, and the
         # regressor is a smoother one than the ringing.
         rim = 1 + strictness * jnp.abs(steepness) / 0.03**2
-        weights = seen * specimen / (1 + strictness * jnp.abs(unevenness) / 0.05**2) * jax.lax.rsqrt(rim**3)
+        weights = (
+            (seen * specimen)[::every, ::every]
+            / (1 + strictness * jnp.abs(unevenness) / 0.05**2)
+            * jax.lax.rsqrt(rim**3)
+        )
         # The source's size and the pixels' also dim slopes. The regressor is made partly blind to that.
         spread = (optics.coherence * optics.na / 0.16) ** 4
         overlap = (weights * steepness * broad).sum() / ((weights * steepness**2).sum() + 1e-20)
         broad -= (0.3 + 0.6 * spread / (1 + spread)) * overlap * steepness
         gain = -0.85 * curvature / (2 * optics.immersion_index)  # Ringing, which does not respond, adds to it.
-        sums = block_mean(weights[None] * jnp.stack([-broad * change, -broad * gain, gain**2, change**2]))
+        sums = block_mean(
+            weights[None] * jnp.stack([-broad * change, -broad * gain, gain**2, change**2]), BLOCK // every
+        )
         (pull, hold), overall = pooled(sums[:2], window), sums.sum(axis=(1, 2))
         usual = (hold * sums[1]).sum() / (overall[1] + 1e-20)
         if_common = common_um + (overall[0] + (sums[1] * (local_um - common_um)).sum()) / (overall[1] + 1e-12)
@@ -95,6 +104,17 @@ def find_focus(padded: Padded, opl_um: Float[Array, "y x"], optics: Optics) -> F
     return Focus(local_um, common_um, jnp.exp(log_lamp))
 
 
-def _smoothed(images: jax.Array, sigmas_um: list[float], k_square: jax.Array) -> jax.Array:
-    kept = jnp.exp(-k_square[None] * np.square(sigmas_um)[:, None, None] / 2)
-    return jnp.fft.irfft2(scaled(jnp.fft.rfft2(images), kept), images.shape[1:])
+def _turning(real: jax.Array, imaginary: jax.Array) -> list[jax.Array]:
+    """The phase gained to the next pixel down and across."""
+    field = jax.lax.complex(real, imaginary)
+    beside = (jax.lax.complex(neighbours(real, axis, 1, 1.0), neighbours(imaginary, axis, 1)) for axis in (0, 1))
+    return [angle(each * field.conj()) for each in beside]
+
+
+def _smoothed(spectrum: jax.Array, sigma_um: Value, pixel_um: float, every: int) -> jax.Array:
+    """From an `rfft2` of even sides, the blurred image at `every` so many pixels."""
+    rows, columns = len(spectrum) // every, 2 * (spectrum.shape[1] - 1) // every
+    spectrum = jnp.concatenate([spectrum[: rows // 2], spectrum[-rows // 2 :]])[:, : columns // 2 + 1]
+    fy, fx = half_mesh((rows, columns), every * pixel_um)
+    kept = jnp.exp(-2 * (jnp.pi * sigma_um) ** 2 * (fy**2 + fx**2)) / every**2
+    return jnp.fft.irfft2(scaled(spectrum, kept), (rows, columns))

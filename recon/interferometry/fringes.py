@@ -8,18 +8,19 @@ import numpy as np
 from jaxtyping import Array, Bool, Complex, Float
 
 from qpmsim import InputError
-from qpmsim.fastmath import power
-from qpmsim.settings import Value
+from qpmsim.checks import Value
+from qpmsim.fastmath import mixed, power
 from qpmsim.tracing import array_module, is_traced
-from recon.filters import BLOCK, dilate, neighbourhood_mean, to_pixels, typical
+from recon.blocks import BLOCK, to_pixels, typical
+from recon.filters import dilate, neighbourhood_mean, neighbours
 
 
-def fringe_field(frames: Float[Array, "frame y x"], steps_deg: Value) -> Complex[Array, "y x"]:
+def fringe_field(frames: Value, steps_deg: Value, gains: Value = None) -> Complex[Array, "y x"]:
     """The `c` in `frame = a + Re(c · exp(-i · step))`, by least squares. Its angle is the wrapped phase.
 
-    For equal steps over a turn this is the N-step formula.
+    For equal steps over a turn this is the N-step formula. Each frame is first divided by its gain, if it has one.
     """
-    return _combine(_fit_weights(steps_deg)[1:], frames)
+    return _combine(_fit_weights(steps_deg)[1:], frames, gains)
 
 
 def hariharan_field(frames: Float[Array, "5 y x"], steps_deg: Value) -> Complex[Array, "y x"]:
@@ -60,11 +61,11 @@ def _fit_weights(steps_deg: Value) -> Float[Array, "3 frame"]:
 
 
 @jax.jit
-def _combine(weights: Float[Array, "2 frame"], frames: Float[Array, "frame y x"]) -> jax.Array:
+def _combine(weights: Float[Array, "2 frame"], frames: Float[Array, "frame y x"], gains: Value = None) -> jax.Array:
+    frames = frames.astype(float) if gains is None else frames.astype(float) * (1 / gains)[:, None, None]
     # The weights sum to zero, so differences change nothing but keep identical frames at exactly zero.
-    changes = frames.astype(float) - frames[:1].astype(float)
-    real, imaginary = jnp.tensordot(weights, changes, 1, precision="highest")
-    return jax.lax.complex(real, imaginary)
+    changes = [frame - frames[0] for frame in frames[1:]]
+    return jax.lax.complex(*(mixed(row[1:], changes) for row in weights))
 
 
 def has_fringes(field: Complex[Array, "y x"], brightness: Float[Array, "y x"], pixel_um: float) -> Bool[Array, "y x"]:
@@ -77,7 +78,7 @@ def has_fringes(field: Complex[Array, "y x"], brightness: Float[Array, "y x"], p
     strength = neighbourhood_mean(power(field))
     agreement = jnp.zeros_like(strength)
     for axis in (0, 1):
-        turn = field * jnp.roll(field, 1, axis).conj()
+        turn = field * neighbours(field, axis, -1).conj()
         agreement = jnp.maximum(agreement, jnp.hypot(neighbourhood_mean(turn.real), neighbourhood_mean(turn.imag)))
     usable = (strength > 0.05**2 * typical(strength, 0.95)) & (agreement > 0.3 * strength)
 

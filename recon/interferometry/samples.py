@@ -3,15 +3,17 @@
 import math
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from recon.filters import typical
+from qpmsim.checks import Value
+from qpmsim.tracing import array_module, held, histogram, is_traced, product
+from recon.blocks import typical
 
 CANDIDATES = 150_000
 SAMPLES = 2048
+_STRIDES = (np.arange(1, SAMPLES + 1) * 0.6180339887) % 1
 
 
 class Samples(NamedTuple):
@@ -23,49 +25,67 @@ class Samples(NamedTuple):
     """Of a one and the frames, over all the pixels in each of nine regions. They are zero unless fringes are many."""
 
 
-@jax.jit
-def sampled(frames: jax.Array) -> Samples:
+def sampled(frames: Value) -> Samples:
     """Pixels with fringes, spread over the phases that occur. Most of a field has the background's phase."""
-    frames, stride = jax.lax.stop_gradient(frames).astype(float), math.ceil((frames[0].size / CANDIDATES) ** 0.5)
-    light = jnp.nan_to_num(frames[:, ::stride, ::stride])
+    xp, frames, stride = (
+        array_module(frames),
+        held(frames),
+        math.ceil((math.prod(frames.shape[1:]) / CANDIDATES) ** 0.5),
+    )
+    light = _finite(frames[:, ::stride, ::stride])
     brightness, swing = light.mean(axis=0), light.std(axis=0)
-    usual = typical(brightness, 0.75, 1000)
+    usual = xp.maximum(typical(brightness, 0.75, 1000), 1e-20)
     usable = (swing > 0.3 * typical(swing, 0.9, 1000)) & (brightness > 0.25 * usual) & (light.min(axis=0) > 0)
-    pattern = light / jnp.maximum(brightness, 1e-20)[None]
-    commonest = jax.vmap(lambda frame: typical(jnp.where(usable, frame, jnp.nan), 0.5, 500))(pattern)
-    distance = jnp.where(usable, jnp.sqrt(((pattern - commonest[:, None, None]) ** 2).sum(axis=0)), 0).ravel()
-    bins = jnp.nan_to_num(15.9 * distance / distance.max()).astype(int)
-    # At a steep rim the source's waves disagree, which lowers the contrast.
-    steepness = sum(((jnp.roll(pattern, 1, axis) - jnp.roll(pattern, -1, axis)) ** 2).mean(axis=0) for axis in (1, 2))
-    merit = jnp.where(usable, 1 / (1 + steepness / (4 * typical(jnp.asarray(steepness), 0.5, 1000) + 1e-3)), 0).ravel()
-    counts, merits = (jnp.zeros(16).at[bins].add(each) for each in (usable.ravel().astype(float), merit))
-    chance = merit * (counts / (counts + 60) / (merits + 1e-3 * counts + 1e-9))[bins]
+    counted = usable.astype(light.dtype)
     # Where fringes are many, each frame alone has all the contrast that the frames have between them.
-    many = jnp.var(light, axis=(1, 2), where=usable[None]).min() > 0.6 * jnp.mean(swing**2, where=usable)
-    running = jnp.cumsum(jnp.where(many, usable.ravel().astype(float), chance))
+    shares = (counted / xp.maximum(counted.sum(), 1)).ravel()
+    means, squares = (product(each.reshape(len(light), -1), shares) for each in (light, light**2))
+    many = (squares - means**2).min() > 0.6 * product(swing.ravel() ** 2, shares)
+    pattern = light / xp.where(brightness > 0, brightness, 1)[None]
+    running = xp.cumsum(xp.where(many, counted.ravel(), _chances(pattern, usable)))
     # Irrational strides keep the samples from beating with the rows.
-    chosen = jnp.searchsorted(running, running[-1] * ((np.arange(1, SAMPLES + 1) * 0.6180339887) % 1))
-    place = jnp.unravel_index(chosen, usable.shape)
-    y, x = (2 * index.astype(float) / side - 1 for index, side in zip(place, usable.shape, strict=True))
-    terms = jnp.stack([jnp.ones_like(y), y, x, y * y, y * x, x * x])
+    chosen = xp.searchsorted(running, running[-1] * _STRIDES.astype(light.dtype))
+    place = xp.unravel_index(chosen, usable.shape)
+    y, x = (2 * index.astype(light.dtype) / side - 1 for index, side in zip(place, usable.shape, strict=True))
+    terms = xp.stack([xp.ones_like(y), y, x, y * y, y * x, x * x])
 
-    def beside(down: int, across: int) -> jax.Array:
+    def beside(down: int, across: int) -> Value:
         rows, columns = (
-            jnp.clip(stride * index + step, 0, side - 1)
+            xp.clip(stride * index + step, 0, side - 1)
             for index, step, side in zip(place, (down, across), frames.shape[1:], strict=True)
         )
-        return jnp.nan_to_num(frames[:, rows, columns]) / usual
+        return _finite(frames[:, rows, columns]) / usual
 
-    slopes = jnp.stack([beside(1, 0) - beside(-1, 0), beside(0, 1) - beside(0, -1)])
-    return Samples(beside(0, 0), slopes, terms, many * _regional_moments(light / usual, usable))
+    slopes = xp.stack([beside(1, 0) - beside(-1, 0), beside(0, 1) - beside(0, -1)])
+    if is_traced(many) or many:
+        return Samples(beside(0, 0), slopes, terms, xp.where(many, _regional_moments(light / usual, counted), 0))
+    return Samples(beside(0, 0), slopes, terms, xp.zeros((9, len(light) + 1, len(light) + 1), light.dtype))
 
 
-def _regional_moments(light: jax.Array, usable: jax.Array) -> jax.Array:
-    rows, columns = (side // 3 for side in usable.shape)
-    terms = jnp.concatenate([jnp.ones_like(light[:1]), light]) * usable[None].astype(float)
+def _finite(values: Value) -> Value:
+    xp = array_module(values)
+    return xp.where(xp.isfinite(values), values, 0).astype(jnp.result_type(float))
+
+
+def _chances(pattern: Value, usable: Value) -> Value:
+    """For each pixel, such that every phase is drawn about as often."""
+    xp = array_module(pattern)
+    commonest = xp.stack([typical(xp.where(usable, frame, np.nan), 0.5, 500) for frame in pattern])
+    distance = xp.where(usable, xp.sqrt(((pattern - commonest[:, None, None]) ** 2).sum(axis=0)), 0).ravel()
+    distance = _finite(distance)
+    bins = (15.9 * distance / (distance.max() + 1e-20)).astype(int)
+    # At a steep rim the source's waves disagree, which lowers the contrast.
+    steepness: Value = sum(((xp.roll(pattern, 1, at) - xp.roll(pattern, -1, at)) ** 2).mean(axis=0) for at in (1, 2))
+    merit = xp.where(usable, 1 / (1 + steepness / (4 * typical(steepness, 0.5, 1000) + 1e-3)), 0).ravel()
+    counts, merits = (histogram(bins, 16, each) for each in (usable.ravel().astype(merit.dtype), merit))
+    return merit * (counts / (counts + 60) / (merits + 1e-3 * counts + 1e-9))[bins]
+
+
+def _regional_moments(light: Value, counted: Value) -> Value:
+    xp, (rows, columns) = array_module(light), (side // 3 for side in counted.shape)
+    terms = xp.concatenate([xp.ones_like(light[:1]), light]) * counted[None]
     regions = terms[:, : 3 * rows, : 3 * columns].reshape(-1, 3, rows, 3, columns).transpose(1, 3, 0, 2, 4)
     # The taper keeps a fringe that a region cuts from counting.
-    tapered = (regions * np.outer(np.hanning(rows), np.hanning(columns))[None, None, None] ** 0.5).reshape(
-        9, len(terms), -1
-    )
-    return jnp.matmul(tapered, tapered.mT, precision="highest")
+    taper = np.sqrt(np.outer(np.hanning(rows), np.hanning(columns)), dtype=light.dtype)
+    tapered = (regions * taper[None, None, None]).reshape(9, len(terms), -1)
+    return product(tapered, tapered.mT)

@@ -6,7 +6,6 @@ gives one; and `a` is as smooth as the lamp. None of them needs the phase to cov
 Where fringes are many, a fourth helps against speckle: every phase is as common as any other.
 """
 
-import functools
 from typing import NamedTuple
 
 import jax
@@ -14,8 +13,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from qpmsim.settings import Value
-from qpmsim.tracing import is_traced
+from qpmsim.checks import Value
+from qpmsim.tracing import array_module, is_traced, product
 from recon.interferometry.samples import SAMPLES, Samples, sampled
 
 INDEPENDENT_SAMPLES = 400
@@ -39,26 +38,27 @@ def fit_steps(frames: Float[Array, "frame y x"], nominal_deg: Value = None) -> S
     samples = sampled(frames)
     if nominal_deg is None:
         return _without_nominal(samples)
-    nominal = Steps(jnp.asarray(nominal_deg, float), jnp.ones(len(frames)))
+    dtype = samples.light.dtype
+    nominal = Steps(array_module(nominal_deg).asarray(nominal_deg, dtype), np.ones(len(frames), dtype))  # pyright: ignore[reportArgumentType]
     doubtful = _is_doubtful(samples, nominal.steps_deg)
     if is_traced(doubtful):
         return jax.lax.cond(doubtful, _from_nominal, lambda _, kept: kept, samples, nominal)
     return _from_nominal(samples, nominal) if doubtful else nominal  # Right steps compile no search.
 
 
-@jax.jit
-def _is_doubtful(samples: Samples, nominal_deg: jax.Array) -> jax.Array:
+def _is_doubtful(samples: Samples, nominal_deg: Value) -> Value:
     """Whether other steps could meet the first condition better. Three frames always meet it."""
     if len(nominal_deg) == 3:
-        return jnp.array(True)
+        return True
     # Scaled to equal shot noise, the frames have no direction in which steps could be bent to suit it.
-    scale = jax.lax.rsqrt(jnp.maximum(samples.light.mean(axis=1), 0) + 0.05)
+    xp = array_module(samples, nominal_deg)
+    scale = 1 / xp.sqrt(xp.maximum(samples.light.mean(axis=1), 0) + 0.05)
     variances, condensed = _condensed(samples.light * scale[:, None])
-    design = _design(jnp.concatenate([jnp.radians(nominal_deg), jnp.log(scale)]))
-    left = ((condensed - _product(design.T, _regressed(design, condensed.T))) ** 2).sum()
-    noise = jnp.maximum(variances[:-3].mean(), 0) + 1e-6
+    design = _design(xp.concatenate([xp.radians(nominal_deg), xp.log(scale)]))
+    left = ((condensed - product(design.T, _regressed(design, condensed.T))) ** 2).sum()
+    noise = xp.maximum(variances[:-3].mean(), 0) + 1e-6
     # A field of one phase cannot show steps, and one of few phases shows them poorly.
-    margin = jnp.where(variances[-3] > 5 * noise, 1.15, 4)
+    margin = xp.where(variances[-3] > 5 * noise, 1.15, 4)
     return (variances[-2] > 20 * noise) & (left > margin * noise * (len(variances) - 3))
 
 
@@ -117,22 +117,20 @@ def _as_steps(found: jax.Array, radians: jax.Array) -> Steps:
 
 def _solve(matrix: jax.Array, right: jax.Array) -> jax.Array:
     """For normal equations, which may be singular."""
-    return jnp.linalg.solve(matrix + 1e-6 * jnp.diag(jnp.diag(matrix)) + 1e-12 * jnp.eye(len(matrix)), right)
-
-
-_product = functools.partial(jnp.matmul, precision="highest")
+    xp = array_module(matrix, right)
+    return xp.linalg.solve(matrix + xp.diag(1e-6 * xp.diag(matrix) + 1e-12), right)
 
 
 def _regressed(terms: jax.Array, values: jax.Array) -> jax.Array:
-    return _solve(_product(terms, terms.T), _product(terms, values.T))
+    return _solve(product(terms, terms.T), product(terms, values.T))
 
 
 def _from_ellipse(light: jax.Array) -> jax.Array:
     """Rough steps in any order: the pixels lie on an ellipse, around which they go with their phase."""
     pattern = light / light.mean(axis=0, keepdims=True)
     pattern -= pattern.mean(axis=1, keepdims=True)
-    variances, axes = jnp.linalg.eigh(_product(pattern, pattern.T) / SAMPLES)
-    points = _product(axes[:, -2:].T, pattern) / jnp.sqrt(variances[-2:, None] + 1e-12)
+    variances, axes = jnp.linalg.eigh(product(pattern, pattern.T) / SAMPLES)
+    points = product(axes[:, -2:].T, pattern) / jnp.sqrt(variances[-2:, None] + 1e-12)
     centre = _regressed(jnp.concatenate([2 * points, jnp.ones((1, SAMPLES))]), (points**2).sum(axis=0))[:2]
     phase = jnp.arctan2(*(points - centre[:, None]))
     _, cosine, sine = _regressed(jnp.stack([jnp.ones_like(phase), jnp.cos(phase), jnp.sin(phase)]), light)
@@ -140,14 +138,16 @@ def _from_ellipse(light: jax.Array) -> jax.Array:
 
 
 def _design(values: jax.Array) -> Float[Array, "3 frame"]:
-    steps, log_gains = jnp.split(values, 2)
-    return jnp.exp(log_gains)[None] * jnp.stack([jnp.ones_like(steps), jnp.cos(steps), jnp.sin(steps)])
+    xp = array_module(values)
+    steps, log_gains = xp.split(values, 2)
+    return xp.exp(log_gains)[None] * xp.stack([xp.ones_like(steps), xp.cos(steps), xp.sin(steps)])
 
 
 def _condensed(light: jax.Array) -> tuple[jax.Array, jax.Array]:
     """The variances along the principal axes, and as few columns as frames that any fit misses as much as `light`."""
-    variances, axes = jnp.linalg.eigh(_product(light, light.T) / SAMPLES)
-    return variances, axes * jnp.sqrt(jnp.maximum(variances, 0))[None]
+    xp = array_module(light)
+    variances, axes = xp.linalg.eigh(product(light, light.T) / SAMPLES)
+    return variances, axes * xp.sqrt(xp.maximum(variances, 0))[None]
 
 
 def _distances(values: jax.Array, samples: Samples, weights: jax.Array) -> tuple[jax.Array, ...]:
@@ -156,27 +156,27 @@ def _distances(values: jax.Array, samples: Samples, weights: jax.Array) -> tuple
     All are distances in the frames' own units, so that no choice of steps can shrink the noise.
     """
     design = _design(values)
-    covariance = _solve(_product(design, design.T), jnp.eye(3))
-    fitting = _product(covariance, design)
-    mean, real, imaginary = _product(fitting, samples.light)
+    covariance = _solve(product(design, design.T), jnp.eye(3))
+    fitting = product(covariance, design)
+    mean, real, imaginary = product(fitting, samples.light)
     condensed = _condensed(samples.light)[1]
-    unexplained = condensed - _product(design.T, _product(fitting, condensed))
+    unexplained = condensed - product(design.T, product(fitting, condensed))
 
     weighted = samples.lamp_terms * weights[1][None]
-    lamp = _product(_regressed(weighted, mean * weights[1]), samples.lamp_terms)
+    lamp = product(_regressed(weighted, mean * weights[1]), samples.lamp_terms)
     beat, arm = (real**2 + imaginary**2) / lamp, mean - lamp / 2
     # Out of focus, the source's waves cast displaced images, whose mean loses contrast where the field changes.
-    blur = (_product(fitting[None, 1:], samples.slopes) ** 2).sum(axis=(0, 1)) / lamp
+    blur = (product(fitting[None, 1:], samples.slopes) ** 2).sum(axis=(0, 1)) / lamp
     balance, blurring = _regressed(jnp.stack([beat, blur]) * weights[:1], arm * weights[0])
     normal = jnp.stack([jnp.ones_like(mean), -2 * balance * real / lamp, -2 * balance * imaginary / lamp])
-    reach = jnp.sqrt((normal * _product(covariance, normal)).sum(axis=0))
+    reach = jnp.sqrt((normal * product(covariance, normal)).sum(axis=0))
     distances = jnp.stack(
         [(arm - balance * beat - blurring * blur) / reach, (mean - lamp) / jnp.sqrt(covariance[0, 0])]
     )
 
     to_field = jax.scipy.linalg.block_diag(jnp.ones((1, 1)), fitting[1:])[None]
-    (ones, reals, imaginaries), (_, rr, ri), (_, _, ii) = _product(
-        _product(to_field, samples.moments), to_field.mT
+    (ones, reals, imaginaries), (_, rr, ri), (_, _, ii) = product(
+        product(to_field, samples.moments), to_field.mT
     ).transpose(1, 2, 0)
     first, second = jax.lax.rsqrt(ones * (rr + ii) + 1e-9), 1 / (rr + ii + 1e-9)
     return unexplained, distances, jnp.stack([first * reals, first * imaginaries, second * (rr - ii), second * 2 * ri])
@@ -212,7 +212,7 @@ def _descend(samples: Samples, steps: jax.Array, doubt: float, gain_doubt: jax.A
             1 / (0.003 + harmonics.std(axis=1).max() + 0.2 * jnp.abs(harmonics).mean()),
         )
         rows = jnp.concatenate(list(map(_weighted_rows, slopes, misses, factors)))
-        normal = _product(rows[:, :-1].T, rows)
+        normal = product(rows[:, :-1].T, rows)
         step = -jnp.nan_to_num(_solve(normal[:, :-1] + jnp.diag(prior), normal[:, -1] + prior * (values - start)))
         step *= moving * jnp.minimum(1, 0.3 / (jnp.abs(step).max() + 1e-9))
         return (values + step, weights, scales), jnp.append(noise, scales)

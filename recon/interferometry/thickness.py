@@ -10,13 +10,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Complex, Float
 
+from qpmsim.checks import Value
+from qpmsim.control import fenced
 from qpmsim.fastmath import power, scaled, smoothstep
 from qpmsim.optics.pupil import Optics
-from qpmsim.settings import Value
-from recon.filters import block_mean, over_square, pooled, to_pixels, typical
+from recon.blocks import block_mean, pooled, to_pixels, typical
+from recon.filters import neighbours, over_square
 from recon.interferometry.autofocus import CELL_WINDOW_UM
 from recon.interferometry.refocusing import Padded, refocused_pupil
-from recon.radial import looked_up
 
 MEDIUM_INDEX = 1.335
 LARGEST_RADIUS_UM = 15.0
@@ -35,7 +36,7 @@ def unexplained_amplitude(
     A thin specimen's rim is dark too, but only by the light that misses the pupil. Restoring that light by
     alternating projections explains it.
     """
-    pupil = looked_up(refocused_pupil(optics, focus_um), optics, padded.radius_per_um)
+    pupil = padded.radial_filter(optics)(refocused_pupil(optics, focus_um))
 
     def imaged(thin: jax.Array) -> jax.Array:
         return jnp.fft.ifft2(jnp.fft.fft2(thin) * pupil)
@@ -59,28 +60,21 @@ def excess_um(
     na: Value,
 ) -> tuple[Float[Array, "y x"], Float[Array, "y x"]]:
     """What thickness has added to a levelled map, and the height of the cells' middles, which is 0 for thin ones."""
-    padded_um = jnp.pad(opl_um, 1, mode="edge")
-    rises_um = padded_um[2:, 1:-1] - padded_um[:-2, 1:-1], padded_um[1:-1, 2:] - padded_um[1:-1, :-2]
+    rises_um = (neighbours(opl_um, axis, 1, jnp.nan) - neighbours(opl_um, axis, -1, jnp.nan) for axis in (0, 1))
     slope_square = sum(jnp.where(jnp.isnan(rise_um), 0, rise_um) ** 2 for rise_um in rises_um) / (2 * pixel_um) ** 2
     slope_square = jnp.minimum(slope_square, (0.4 * na) ** 2)  # Anything steeper is a cut of the unwrapping.
     # Noise has slopes too, but it is low.
     opl_um = jnp.nan_to_num(opl_um)
     slope_square *= smoothstep(jnp.abs(opl_um) / 0.025 - 0.2)
-    by_focus = (field.conj() * sum(jnp.roll(field, shift, axis) for shift in (-1, 1) for axis in (0, 1))).imag
+    by_focus = (field.conj() * sum(neighbours(field, axis, step, 1.0) for step in (-1, 1) for axis in (0, 1))).imag
     # Squares of about two resolution elements average out the noise, and take in the rings beside a rim.
     size = max(1, round(1 / pixel_um))
-    margins = [(0, 0)] + [(0, -side % (2 * size)) for side in opl_um.shape]
-    images = jnp.stack(
-        [
-            jnp.abs(opl_um),
-            jnp.sqrt(slope_square),
-            slope_square,
-            unexplained,
-            (jnp.sqrt(power(field)) - 1) ** 2,
-            by_focus,
-        ]
+    margins = [(0, -side % (2 * size)) for side in opl_um.shape]
+    images = abs(opl_um), jnp.sqrt(slope_square), slope_square, unexplained, (jnp.sqrt(power(field)) - 1) ** 2, by_focus
+    volume, rise, rim, strange, uneven, by_focus = (
+        block_mean(jnp.pad(image, margins), size)
+        for image in fenced(lambda *each: each, *jax.lax.stop_gradient(images))
     )
-    volume, rise, rim, strange, uneven, by_focus = block_mean(jnp.pad(jax.lax.stop_gradient(images), margins), size)
     rim = over_square(rim, 1, jax.lax.add)
     # Refocusing turns the instrument's own phase noise into amplitude, everywhere.
     noise = 2.3 * jnp.nan_to_num(typical(jnp.where((rim < 1e-3) & (volume > 0), strange**2, jnp.nan), 0.5, 2000))

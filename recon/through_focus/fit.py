@@ -14,12 +14,12 @@ import numpy as np
 from jaxtyping import Array, Complex, Float
 
 from qpmsim import Plan
+from qpmsim.checks import Value
 from qpmsim.fastmath import phasor, power, scaled
 from qpmsim.optics.fourier import fast_length
 from qpmsim.optics.layout import source_for
 from qpmsim.optics.pupil import Optics
 from qpmsim.resample import blurred, half_mesh
-from qpmsim.settings import Value
 from recon.minimise import minimise, shift_of_minimum
 from recon.radial import looked_up, tabulated_radii
 from recon.through_focus.flat_background import PINNED_PER_UM, WEAKEST, coarse_height, pins_for

@@ -12,10 +12,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from qpmsim.checks import Value
 from qpmsim.fastmath import scaled
 from qpmsim.optics.fourier import fast_length
 from qpmsim.resample import blurred
-from qpmsim.settings import Value
 from recon.through_focus.forward import Grid
 
 PINNED_PER_UM = 0.6

@@ -8,13 +8,13 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Complex, Float
 
+from qpmsim.checks import Value
+from qpmsim.control import sum_over
 from qpmsim.fastmath import phasor, power, scaled
 from qpmsim.optics import pupil
 from qpmsim.optics.pupil import Optics
 from qpmsim.optics.source import Source
 from qpmsim.resample import half_mesh
-from qpmsim.settings import Value
-from qpmsim.tracing import sum_over
 from recon.radial import DENSE_SOURCE, looked_up, over_source, tabulated_radii, wave_transfers
 from recon.through_focus.transfer import Transfer
 

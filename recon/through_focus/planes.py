@@ -11,7 +11,8 @@ from jaxtyping import Array, Bool, Float
 
 from qpmsim import InputError, ThroughFocus
 from qpmsim.resample import moved_back
-from recon.filters import BLOCK, block_mean, dilate, neighbourhood_mean, to_pixels, typical
+from recon.blocks import BLOCK, block_mean, to_pixels, typical
+from recon.filters import dilate, neighbourhood_mean
 from recon.result import Diagnostics
 from recon.through_focus.registration import find_motion
 

@@ -77,7 +77,7 @@ def _refuse_unusable(recording: Recording) -> None:
     if not is_traced(recording.frames):
         frames = np.asarray(recording.frames)
         if not (frames[:, ::2, ::2] > 0).mean(axis=(1, 2)).min() > 0.02:
-            raise InputError("the frames hold no light, so they give no phase")
+            raise InputError("the frames hold no light, so they give no phase; check the lamp and the camera's offset")
         if len(frames) > 1:
             if recording.empty is not None and not is_traced(recording.empty):
                 frames = frames / np.where(np.asarray(recording.empty) > 0, recording.empty, np.inf)

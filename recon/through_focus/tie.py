@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from qpmsim.checks import Value
 from qpmsim.fastmath import power
-from qpmsim.settings import Value
 from recon import cosine
 from recon.through_focus.planes import Planes, evenly_lit
 

@@ -9,9 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from qpmsim import Plan
+from qpmsim.checks import Value
 from qpmsim.optics.pupil import Optics
-from qpmsim.settings import Value
-from recon.filters import block_mean, unbinned
+from recon.blocks import block_mean
+from recon.filters import unbinned
 from recon.through_focus.fit import Fit, fit
 from recon.through_focus.planes import LEAST_NOISE, Planes
 

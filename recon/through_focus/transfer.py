@@ -9,8 +9,9 @@ import numpy as np
 from jaxtyping import Array, Complex, Float
 
 from qpmsim import ThroughFocus, phase_per_um
+from qpmsim.checks import Value
+from qpmsim.fastmath import mixed
 from qpmsim.optics.pupil import Optics
-from qpmsim.settings import Value
 from qpmsim.tracing import is_traced
 from recon import cosine
 from recon.radial import looked_up, over_source, tabulated_radii, wave_transfers
@@ -81,14 +82,14 @@ def _inverse(
     shape = light.shape[1:]
     fy, fx = (jnp.asarray(f / pixel_um) for f in cosine.frequencies(shape))
     radius = jnp.sqrt(fy**2 + fx**2)
-    spectra = jnp.stack([cosine.transform(_mixed(row, light) - row.sum()) for row in mixtures])
+    spectra = jnp.stack([cosine.transform(mixed(row, light) - row.sum()) for row in mixtures])
     k_square = (2 * jnp.pi * tabulated_radii(optics)) ** 2
 
     # The specimen's strength shows in the coarsest detail alone.
     rows, columns = (int(8 * side * pixel_um / CELL_SCALE_UM) + 2 for side in shape)
     coarse = np.s_[:1, :rows, :columns]
     to_laplacian = looked_up(filters * (k_square / (gain + 1e-3 * k_square**2 + 1e-12))[None], optics, radius[coarse])
-    laplacian = _mixed(to_laplacian, spectra[(slice(None), *coarse)])
+    laplacian = mixed(to_laplacian, spectra[(slice(None), *coarse)])
     signal = opl_power(laplacian**2, (2 * jnp.pi * radius[coarse]) ** 2)
     noise = pixel_noise(light, jnp.ones(shape, bool)) ** 2
     # The spectra of round cells fall as the fourth power of frequency, and their organelles' more slowly.
@@ -96,9 +97,4 @@ def _inverse(
     if cloudy:
         damping = (noise + LEAST_NOISE**2) * (100 * pixel_um * k_square) ** 2 + 1e-6
     wiener = looked_up(filters / (gain + damping)[None], optics, radius)
-    return cosine.inverse(_mixed(wiener, spectra), shape)
-
-
-def _mixed(shares: jax.Array, images: jax.Array) -> jax.Array:
-    """Term by term, which fuses with what is around it."""
-    return functools.reduce(jnp.add, (share * image for share, image in zip(shares, images, strict=True)))
+    return cosine.inverse(mixed(wiener, spectra), shape)

@@ -8,9 +8,9 @@ import recon
 from benchmarks import truth
 from learn.solver import training
 from qpmlab import jobs
-from qpmsim.files.images import read_image
 from qpmsim.files.toml import write_table
 from tests import scopes
+from tests.images import read_image
 
 SCOPE = scopes.through_focus(pixel_um=0.7, na=0.2, coherence=0, defocus_um=[-6, 6], camera=qpmsim.Camera(photons=2000))
 OPL_UM = truth.cells((101, 90), 0.7, 5, diameters_um=(12, 18), index_contrast=0.012)

@@ -10,7 +10,7 @@ import tifffile
 
 import phantoms
 import qpmsim
-from qpmsim.files.images import read_image
+from tests.images import read_image
 from tests.scopes import bump
 
 OPL_UM = bump((128, 128), height_um=0.3, sigma_um=2.5)

@@ -4,9 +4,11 @@ import pytest
 import tifffile
 
 import qpmsim
-from qpmsim.files.frames import open_frames, read_frames, recordings
-from qpmsim.files.images import read_image, write_image
+from qpmsim.files.frames import recordings
+from qpmsim.files.images import open_images, read_images
 from qpmsim.files.output import whole_file
+from qpmsim.files.tiff_output import write_image
+from tests.images import read_image
 
 STACK = np.random.default_rng(0).integers(0, 255, (4, 20, 30)).astype(np.uint16)
 
@@ -24,13 +26,13 @@ STACK = np.random.default_rng(0).integers(0, 255, (4, 20, 30)).astype(np.uint16)
 )
 def test_a_lone_stack_axis_is_the_frame_axis(tmp_path, options):
     tifffile.imwrite(tmp_path / "a.TIF", STACK, **options)
-    np.testing.assert_array_equal(read_frames([tmp_path / "a.TIF"]).values, STACK)
+    np.testing.assert_array_equal(read_images([tmp_path / "a.TIF"]), STACK)
 
 
 def test_stack_saved_a_frame_at_a_time(tmp_path):
     for frame in STACK:
         tifffile.imwrite(tmp_path / "a.tif", frame, append=True)
-    np.testing.assert_array_equal(read_frames([tmp_path / "a.tif"]).values, STACK)
+    np.testing.assert_array_equal(read_images([tmp_path / "a.tif"]), STACK)
 
 
 @pytest.mark.parametrize(
@@ -56,7 +58,7 @@ def test_order_of_numbered_files(tmp_path):
     (tmp_path / "Thumbs.db").write_bytes(b"junk")
 
     def order(sources):
-        return read_frames(sources).values[:, 0, 0].tolist()
+        return read_images(sources)[:, 0, 0].tolist()
 
     assert order([tmp_path]) == order(sorted(tmp_path.glob("f*"))) == list(range(1, 13))
     assert order([tmp_path / f"f{number}.tif" for number in (3, 1, 2)]) == [3, 1, 2]
@@ -71,8 +73,8 @@ def test_time_axis_is_found(tmp_path, axes, times):
     lapse = np.stack([STACK + time for time in range(times)])
     stored = lapse if axes[0] == "T" else lapse.swapaxes(0, 1)
     tifffile.imwrite(tmp_path / "a.tif", stored, photometric="minisblack", metadata={"axes": axes})
-    with open_frames([tmp_path / "a.tif"]) as stack:
-        np.testing.assert_array_equal(stack.read(recordings(stack, 4)), lapse)
+    with open_images(tmp_path / "a.tif") as stack:
+        np.testing.assert_array_equal(stack.read(recordings(stack, 4)[:, 0]), lapse)
 
 
 @pytest.mark.parametrize(
@@ -99,7 +101,7 @@ def test_only_a_real_pixel_size_counts(tmp_path, options, pixel_um):
 
 
 def test_written_map_carries_its_unit_and_scale(tmp_path):
-    write_image(tmp_path / "a.tif", STACK[0] / 500, "YX", pixel_um=0.27, unit="um", note="µ")
+    write_image(tmp_path / "a.tif", STACK[0] / 500, pixel_um=0.27, unit="um", note="µ")
     specimen = qpmsim.load_map(tmp_path / "a.tif", default_pixel_um=1.0)
     assert specimen.pixel_um == 0.27
     np.testing.assert_allclose(specimen.opl_um, STACK[0] / 500, rtol=1e-6)
@@ -140,7 +142,7 @@ def test_truncated_file(tmp_path):
     tifffile.imwrite(tmp_path / "a.tif", STACK, photometric="minisblack")
     (tmp_path / "a.tif").write_bytes((tmp_path / "a.tif").read_bytes()[:2000])
     with pytest.raises(qpmsim.InputError, match=r"a\.tif"):
-        read_frames([tmp_path / "a.tif"])
+        read_images([tmp_path / "a.tif"])
 
 
 def test_a_failed_write_leaves_the_old_file(tmp_path):

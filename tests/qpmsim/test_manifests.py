@@ -4,7 +4,7 @@ import pytest
 import tifffile
 
 import qpmsim
-from qpmsim.files.manifest import read_manifest, write_manifest
+from qpmsim.files.manifest import read_manifest, write_rows
 from qpmsim.files.maps import load_mask
 
 
@@ -51,7 +51,7 @@ def test_bad_manifests(folder, content, message):
 
 def test_labels_stay_text_in_a_spreadsheet_and_come_back(folder):
     labels = ["=1+1", "-ve", "'@x", "it's"]
-    write_manifest(folder / "m.csv", ["path", "label"], ({"path": "maps/b.tif", "label": label} for label in labels))
+    write_rows(folder / "m.csv", ({"path": "maps/b.tif", "label": label} for label in labels))
     assert ",'=1+1" in (folder / "m.csv").read_text()
     assert [entry.label for entry in read_manifest(folder / "m.csv")] == labels
 
@@ -63,7 +63,7 @@ def test_masks_of_numbers_and_of_two_values(tmp_path):
     assert load_mask(tmp_path / "m.tif", (6, 8)).max() == 2
     mask[1, 2] = 7
     tifffile.imwrite(tmp_path / "m.tif", mask)
-    assert load_mask(tmp_path / "m.tif", (6, 8))[[1, 1, 4, 0], [2, 1, 5, 0]].tolist() == [1, 2, 2, 0]
+    assert load_mask(tmp_path / "m.tif", (6, 8))[[1, 1, 4, 0], [2, 1, 5, 0]].tolist() == [7, 255, 255, 0]
 
 
 def test_qpimage_series(tmp_path):

@@ -88,9 +88,9 @@ def draw(trips: list[Trip]) -> Figure:
     return figure
 
 
-def run_demo(folder: str | Path, *, overwrite: bool = False) -> str:
+def run_demo(output: str | Path, *, overwrite: bool = False) -> str:
     """Save the figure, and return the errors as text."""
-    path = Path(folder) / "demo.png"
+    path = Path(output) / "demo.png"
     check_output(path, overwrite)
     with ThreadPoolExecutor() as pool:  # Most of the time goes to compiling, which threads overlap.
         trips = [trip for pair in pool.map(round_trips, ("ozaki2019", "li2021")) for trip in pair]

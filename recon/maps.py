@@ -1,0 +1,82 @@
+"""Maps from elsewhere, made fit to find cells in."""
+
+import collections
+import contextlib
+import dataclasses
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+import recon
+from qpmsim.errors import InputError, within
+from qpmsim.files.images import Sources, Stack
+from qpmsim.files.maps import open_maps
+from recon.polynomial import less_polynomial
+from recon.sign import polarity
+
+MOST_RANGE_UM = 200.0
+
+
+def unwrapped(
+    opl_um: np.ndarray, turn_um: float, pixel_um: float, unwrapping: str = "guided", background: str | None = None
+) -> np.ndarray:
+    """Also levelled, since a wrapped map has lost its zero."""
+    from recon.background import levelled
+
+    per_um = np.float32(2 * math.pi / turn_um)
+    return np.asarray(levelled(np.asarray(recon.unwrap(opl_um * per_um, unwrapping)) / per_um, pixel_um, background))
+
+
+@contextlib.contextmanager
+def open_cell_maps(sources: Sources, **reading: Any) -> Iterator[Stack]:
+    """As `open_maps`. Wrapped maps are unwrapped, which the record then says.
+
+    Unless `invert` is given, an inverted map is refused.
+    """
+    facts = {}
+
+    def unwrap(*wrapped: Any) -> np.ndarray:
+        facts["wrapped"] = True
+        return unwrapped(*wrapped)
+
+    with open_maps(sources, unwrap=unwrap, **reading) as maps:
+        first_um = maps.plane(0)
+        if "qpmsim" not in maps.record or maps.record.get("sign", "positive") != "positive":
+            with within(maps.files[0]):
+                refuse_unlike_cells(first_um, maps.pixel_um or 1.0, reading.get("invert"))
+        record = collections.ChainMap(facts, dict(maps.record))
+        yield dataclasses.replace(maps, plane=lambda number: maps.plane(number) if number else first_um, record=record)
+
+
+def refuse_unlike_cells(opl_um: np.ndarray, pixel_um: float, invert: bool | None) -> None:
+    if (range_um := _range_um(opl_um)) > MOST_RANGE_UM:
+        raise InputError(f"it spans {range_um:,.0f} µm of OPL, which no cells do; check --unit")
+    if invert is None and range_um > 0 and _is_inverted(opl_um, pixel_um):
+        raise InputError("its cells are pits, so the phase is inverted; pass --invert, or --no-invert if they are not")
+
+
+def refuse_blank(maps: Stack) -> None:
+    """A blank map among others is an empty field, and so is one that qpmsim reconstructed."""
+    if "qpmsim" not in maps.record and not any(_range_um(maps.plane(number)) for number in range(maps.numbers.size)):
+        state = "has one value throughout" if np.isfinite(maps.plane(0)).any() else "is NaN throughout"
+        raise InputError(f"{maps.files[0]}: {state}, so it shows nothing; check how it was saved")
+
+
+def _range_um(opl_um: np.ndarray) -> float:
+    known = np.isfinite(opl_um)
+    return (
+        float(opl_um.max(where=known, initial=-np.inf)) - float(opl_um.min(where=known, initial=np.inf))
+        if known.any()
+        else 0.0
+    )
+
+
+def _is_inverted(opl_um: np.ndarray, pixel_um: float) -> bool:
+    """A dome that fills its image is skewed as pits are, but its border is its lowest part."""
+    every = max(1, min(round(0.5 / pixel_um), min(opl_um.shape) // 64))
+    opl_um = np.where(np.isfinite(opl_um[::every, ::every]), opl_um[::every, ::every], np.nan)
+    level_um = less_polynomial(opl_um, np.zeros(opl_um.shape, bool), 1)
+    border_um = np.concatenate([level_um[0], level_um[-1], level_um[:, 0], level_um[:, -1]])
+    return bool(polarity(level_um, every * pixel_um) < -1 and not (border_um < 0).mean() > 0.75)
