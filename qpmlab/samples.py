@@ -89,7 +89,7 @@ class Sampler:
 
     def _new_recorder(self, plan: qpmsim.Plan, fidelity: str) -> Recorder:
         def record(phantom: Phantom, changes: dict[str, Any], key: jax.Array) -> jax.Array:
-            scope = self.scope.replace(**changes, plan=plan, fidelity=fidelity)
+            scope = self.scope.replace(**changes, plan=plan, fidelity=fidelity, guarded=False)
             frames = scope.record(phantom, jax.random.wrap_key_data(key))
             return frames.astype(np.uint16) if scope.camera and scope.camera.bit_depth else frames
 

@@ -54,6 +54,8 @@ class Microscope(Settings):
     camera: Camera | None = setting(Camera.parse, None)
     flaws: Flaws | None = setting(Flaws.parse, None)
     plan: Plan = eqx.field(default=Plan(), static=True, repr=False)
+    guarded: bool = eqx.field(default=True, static=True, repr=False, kw_only=True)
+    """A caller that has planned for each value may drop the check on traced ones: JAX stores no code with it."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -159,7 +161,8 @@ class Microscope(Settings):
         planes, fast = len(optics.planes_um), self.fidelity == "fast"
         layout = lay_out(plan, specimen, self.pixel_um, planes, self.passes, self.tolerance, fast)
         specimen = jax.tree.map(lambda leaf: jnp.asarray(leaf, float), specimen)
-        return plan.guard(compute(self, specimen, layout, modes.tabulate(optics, layout), *extra), needs)
+        result = compute(self, specimen, layout, modes.tabulate(optics, layout), *extra)
+        return plan.guard(result, needs) if self.guarded else result
 
 
 class ThroughFocus(Microscope):

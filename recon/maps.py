@@ -13,8 +13,8 @@ import recon
 from qpmsim.errors import InputError, within
 from qpmsim.files.images import Sources, Stack
 from qpmsim.files.maps import open_maps
+from recon.blocks import block_mean, typical
 from recon.polynomial import less_polynomial
-from recon.sign import polarity
 
 MOST_RANGE_UM = 200.0
 
@@ -74,9 +74,17 @@ def _range_um(opl_um: np.ndarray) -> float:
 
 
 def _is_inverted(opl_um: np.ndarray, pixel_um: float) -> bool:
-    """A dome that fills its image is skewed as pits are, but its border is its lowest part."""
-    every = max(1, min(round(0.5 / pixel_um), min(opl_um.shape) // 64))
-    opl_um = np.where(np.isfinite(opl_um[::every, ::every]), opl_um[::every, ::every], np.nan)
-    level_um = less_polynomial(opl_um, np.zeros(opl_um.shape, bool), 1)
-    border_um = np.concatenate([level_um[0], level_um[-1], level_um[:, 0], level_um[:, -1]])
-    return bool(polarity(level_um, every * pixel_um) < -1 and not (border_um < 0).mean() > 0.75)
+    """Whether it falls far more than it rises from its flattest parts, and its border is near the top.
+
+    That needs no levelled map, and holds for one cell that fills the image too.
+    """
+    size = max(1, min(round(1 / pixel_um), min(opl_um.shape) // 16), max(opl_um.shape) // 512)
+    coarse_um = block_mean(np.where(np.isfinite(opl_um), opl_um, np.nan), size)
+    if min(coarse_um.shape) < 8:
+        return False
+    slope = np.hypot(*(along - typical(along, 0.5) for along in np.gradient(coarse_um)))
+    curved = min(opl_um.shape) * pixel_um > 100  # A paraboloid would follow the cell in a small image.
+    level_um = less_polynomial(coarse_um, ~(slope <= typical(slope, 0.3)), 2 if curved else 1)
+    low_um, high_um = (typical(level_um, share, 50_000) for share in (0.002, 0.998))
+    border_um = typical(np.concatenate([level_um[0], level_um[-1], level_um[:, 0], level_um[:, -1]])[None], 0.5, 10**6)
+    return bool(-low_um > max(4.2 * high_um, 0.04) and border_um > 0.3 * low_um + 0.7 * high_um)

@@ -150,7 +150,7 @@ class Bench:
 
     def _new_imager(self, fixed: Changes, plan: Plan) -> Callable[..., Any]:
         def on_sensor(phantom: Phantom, traced: dict[str, Any], key: jax.Array) -> Any:
-            scope = changed(self.setup.scope, dict(fixed) | traced | {"plan": plan})
+            scope = changed(self.setup.scope, dict(fixed) | traced | {"plan": plan, "guarded": False})
             light, camera_key = scope.on_sensor(phantom, jax.random.wrap_key_data(key))
             return light, jax.random.key_data(camera_key)
 

@@ -34,7 +34,7 @@ class Spool:
 @contextlib.contextmanager
 def spool_beside(path: Path) -> Iterator[Spool]:
     """On the output's disk, since a temporary folder may be in memory."""
-    with writing(path), tempfile.TemporaryFile(dir=nearest_folder(path)) as file:
+    with writing(path), tempfile.TemporaryFile(prefix=".partial", dir=nearest_folder(path)) as file:
         yield Spool(file)
 
 

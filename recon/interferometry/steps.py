@@ -98,6 +98,8 @@ def _search(samples: Samples, starts: Float[Array, "start frame"], doubt: float)
         found, (before, after) = _descend(
             samples, jnp.where(tied, best[0][:count], start), doubt, jnp.where(tied, 1e-4, 0.25)
         )
+        # Steps that collapse onto one line can fit well, but give no phase.
+        after *= jnp.where(jnp.abs(jnp.exp(2j * found[:count]).mean()) > 0.995, 10.0, 1.0)
         losses = jnp.log(after / best[1])
         # Out of focus the third condition fails whatever the steps, and then has no say.
         allowed = jnp.array([0.05, 0.3, jnp.where(best[1][2] > 3 * best[1][1], jnp.inf, 0.3)])

@@ -2,7 +2,6 @@
 
 import csv
 import os
-import resource
 import signal
 import subprocess
 import sys
@@ -127,16 +126,9 @@ def test_an_output_that_cannot_be_made_is_refused_first(run):
 
 def test_a_full_disk(tmp_path):
     np.save(tmp_path / "map.npy", OPL_UM)
-    done = subprocess.run(
-        [
-            *QPMSIM,
-            *["cells", "map.npy", "--unit", "um", "--pixel-um", "0.3", "--masks", "new/a.tif", "-o", "new/a.csv"],
-        ],
-        cwd=tmp_path,
-        capture_output=True,
-        text=True,
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000)),
-    )
+    limited = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000)); " + QPMSIM[2]
+    command = "cells map.npy --unit um --pixel-um 0.3 --masks new/a.tif -o new/a.csv"
+    done = subprocess.run([*QPMSIM[:2], limited, *command.split()], cwd=tmp_path, capture_output=True, text=True)
     assert (done.returncode, done.stderr.count("\n"), files(tmp_path)) == (1, 1, ["map.npy"])
     assert done.stderr.startswith("qpmsim: new/a.csv: ") and "free some space" in done.stderr
 

@@ -80,9 +80,10 @@ def _stored(tiff: tifffile.TiffFile, series: Any) -> Stored:
         raise InputError(f"holds {series.dtype} values, not real numbers")
     page_size = series.keyframe.size
     outer = next(count for count in range(len(series.shape)) if math.prod(series.shape[count:]) == page_size)
+    pages = functools.cache(lambda: np.arange(series.size // page_size).reshape(series.shape[:outer]))
 
     def take(index: Index) -> np.ndarray:
-        numbers = np.arange(series.size // page_size).reshape(series.shape[:outer])[index[:outer]]
+        numbers = pages()[index[:outer]]
         planes = [_page(tiff, series, int(number)).reshape(series.shape[outer:]) for number in np.ravel(numbers)]
         parts = [plane[index[outer:]] for plane in planes]
         return np.reshape(parts, (*numbers.shape, *parts[0].shape)) if numbers.ndim else parts[0]
