@@ -1,6 +1,7 @@
 """Running one function on many inputs, in the way that suits the device."""
 
 import contextlib
+import functools
 import itertools
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -51,11 +52,17 @@ def batched(function: Callable[..., Any], size: int = 1) -> Callable[..., Any]:
     Several devices take turns.
     """
     if least_batch() == 1:
-        workers, compiled = CORES, jax.jit(lambda piece: jax.lax.map(lambda one: function(*one), piece))
-    else:
-        workers, size = 2 * jax.local_device_count(), max(size, least_batch())
-        compiled = jax.jit(lambda piece: jax.vmap(function)(*piece))
-    pool = ThreadPoolExecutor(workers)
+        return in_pieces(lambda *piece: jax.lax.map(lambda one: function(*one), piece), size)
+    return in_pieces(jax.vmap(function), max(size, least_batch()))
+
+
+def in_pieces(function: Callable[..., Any], size: int) -> Callable[..., Any]:
+    """The same for a function that itself takes `size` inputs along that axis."""
+    compiled = jax.jit(lambda piece: function(*piece))
+
+    @functools.cache
+    def pool() -> ThreadPoolExecutor:
+        return ThreadPoolExecutor(CORES if least_batch() == 1 else 2 * jax.local_device_count())
 
     def run(*arguments: Any) -> Any:
         count = len(jax.tree.leaves(arguments)[0])
@@ -74,11 +81,11 @@ def batched(function: Callable[..., Any], size: int = 1) -> Callable[..., Any]:
                 whole[start : start + size] = np.asarray(piece)[: count - start]
 
         # Filled in place by the workers, since joining the pieces afterwards would take one core and twice the memory.
-        shapes = jax.eval_shape(
-            compiled, jax.tree.map(lambda leaf: jax.ShapeDtypeStruct((size, *leaf.shape[1:]), leaf.dtype), arguments)
+        shapes = compiled.eval_shape(
+            jax.tree.map(lambda leaf: jax.ShapeDtypeStruct((size, *leaf.shape[1:]), leaf.dtype), arguments)
         )
         results = jax.tree.map(lambda piece: np.empty((count, *piece.shape[1:]), piece.dtype), shapes)
-        list(pool.map(store, range(0, count, size)))
+        list(pool().map(store, range(0, count, size)))
         return results
 
     return run

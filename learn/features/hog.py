@@ -7,7 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from qpmsim import InputError, batched
+from qpmsim import InputError
+from qpmsim.batching import in_pieces
 from qpmsim.checks import Value
 from qpmsim.control import fenced
 from qpmsim.fastmath import angle
@@ -35,9 +36,7 @@ def hog(images: Value) -> Value:
     flat = images.reshape(-1, SIDE, SIDE)
     if is_traced(images):
         return _of_many(flat).reshape(*images.shape[:-2], LENGTH)
-    padded = np.asarray(flat).take(np.arange(len(flat) + -len(flat) % _LANES), axis=0, mode="clip")
-    found = _in_pieces(padded.reshape(-1, _LANES, SIDE, SIDE)).reshape(-1, LENGTH)
-    return found[: len(flat)].reshape(*images.shape[:-2], LENGTH)
+    return _in_pieces(np.asarray(flat)).reshape(*images.shape[:-2], LENGTH)
 
 
 def _of_many(images: Float[Array, "image y x"]) -> Float[Array, "image 1296"]:
@@ -96,7 +95,7 @@ def _normalised(blocks: jax.Array) -> jax.Array:
     return blocks * (1 / (norm(blocks) + 1e-3))
 
 
-_in_pieces = batched(_of_many, 2)
+_in_pieces = in_pieces(_of_many, _LANES)
 
 
 def per_cell(descriptor: np.ndarray) -> np.ndarray:

@@ -10,7 +10,9 @@ def named_axes(stored: Stored, given: str | None) -> str:
     """A letter for each axis: the user's, or else the file's, or else those that its shape leaves no doubt of."""
     long = [length for length in stored.shape if length > 1]
     if len(long) < 2:
-        raise InputError(f"is {sides(stored.shape) or 'one number'}, which is no image; save the frames or the map themselves")
+        raise InputError(
+            f"is {sides(stored.shape) or 'one number'}, which is no image; save the frames or the map themselves"
+        )
     if given is None and stored.axes is not None:
         return stored.axes
     letters = _by_shape(long) if given is None else given.upper().replace(",", "").replace("Z", "F")

@@ -11,10 +11,12 @@ import functools
 import math
 from typing import NamedTuple
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.core import eval_context
+from jax.custom_derivatives import SymbolicZero
 from jaxtyping import Array, Float
 
 from qpmsim.checks import Value
@@ -29,6 +31,9 @@ from qpmsim.tracing import is_traced
 ALWAYS_IMAGED = 3
 GROUP = 12
 """Modes are skipped in groups as well as singly, because even a skipped step takes time."""
+
+Scattering = tuple[Spectrum, jax.Array, jax.Array]
+"""The scattered spectrum, and the matrices that interpolate a kernel onto it along y and x."""
 
 
 class Modes(NamedTuple):
@@ -105,7 +110,7 @@ def image(
     along_y, along_x = (jnp.asarray(_windowed_sinc(offset)) for offset in offsets)
 
     def filtered(kernel: jax.Array) -> Spectrum:
-        return scattered * jax.lax.complex(*(_sandwich(along_y, part, along_x.T) for part in kernel))
+        return _filtered((scattered, along_y, along_x), kernel)
 
     def glow(kernel: jax.Array) -> jax.Array:
         return brightness(filtered(kernel), grid, keep)
@@ -124,17 +129,54 @@ def image(
     spectral_power = _sandwich(bin_y.T, power(scattered), bin_x)
     light = math.prod(grid) * jnp.tensordot(modes.gains, spectral_power, precision="highest")
     weights = _weights(light[:, ALWAYS_IMAGED:], sums[:, 0], sums[:, 1], sums[:, 2], layout.tolerance)
+    return contrast + _remainder((scattered, along_y, along_x), modes.kernels, weights, grid, keep), mean_spectrum
 
-    def remainder(plane: tuple[jax.Array, jax.Array]) -> jax.Array:
+
+def _filtered(scattering: Scattering, kernel: Float[Array, "2 fy fx"]) -> Spectrum:
+    scattered, along_y, along_x = scattering
+    return scattered * jax.lax.complex(*(_sandwich(along_y, part, along_x.T) for part in kernel))
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(3, 4))
+def _remainder(scattering: Scattering, kernels: jax.Array, weights: jax.Array, grid: Shape, keep: Shape) -> jax.Array:
+    """The weighted light of the modes after the leading ones. The loop visits only those with a weight."""
+
+    def of_plane(plane: jax.Array) -> jax.Array:
+        needed = jnp.cumsum(weights[plane] > 0)
+
+        def add(turn: jax.Array, total: jax.Array) -> jax.Array:
+            mode = (needed <= turn).sum()
+            spectrum = _filtered(scattering, kernels[plane, ALWAYS_IMAGED + mode])
+            return total + weights[plane, mode] * brightness(spectrum, grid, keep)
+
+        return jax.lax.fori_loop(0, needed[-1], add, jnp.zeros(keep, weights.dtype))
+
+    return jax.lax.map(of_plane, jnp.arange(len(weights)))
+
+
+@functools.partial(_remainder.defjvp, symbolic_zeros=True)
+def _remainder_jvp(grid: Shape, keep: Shape, primals: tuple, tangents: tuple) -> tuple[jax.Array, jax.Array]:
+    """A loop of unknown length cannot be reversed, so this one passes every mode, and skips those without a weight."""
+
+    def every_mode(scattering: Scattering, kernels: jax.Array, weights: jax.Array) -> jax.Array:
+        like = jnp.zeros(keep, weights.dtype)
+
         def of_mode(mode: tuple[jax.Array, jax.Array]) -> jax.Array:
-            return zeros_unless(mode[1] > 0, lambda: mode[1] * glow(mode[0]), contrast[0])
+            kernel, weight = mode
+            return zeros_unless(
+                weight > 0, lambda: weight * brightness(_filtered(scattering, kernel), grid, keep), like
+            )
 
         def of_group(group: tuple[jax.Array, jax.Array]) -> jax.Array:
-            return zeros_unless(group[1].max() > 0, lambda: sum_over(of_mode, group), contrast[0])
+            return zeros_unless(group[1].max() > 0, lambda: sum_over(of_mode, group), like)
 
-        return sum_over(of_group, jax.tree.map(lambda all_: all_.reshape(-1, GROUP, *all_.shape[1:]), plane))
+        planes = kernels[:, ALWAYS_IMAGED:], weights
+        groups = jax.tree.map(lambda every: every.reshape(len(every), -1, GROUP, *every.shape[2:]), planes)
+        return jax.lax.map(lambda plane: sum_over(of_group, plane), groups)
 
-    return contrast + jax.lax.map(remainder, (modes.kernels[:, ALWAYS_IMAGED:], weights)), mean_spectrum
+    varied = jax.tree.map(lambda tangent: not isinstance(tangent, SymbolicZero), tangents)
+    moving, still = eqx.partition(primals, varied)
+    return jax.jvp(lambda moving: every_mode(*eqx.combine(moving, still)), (moving,), (eqx.filter(tangents, varied),))
 
 
 def _weights(

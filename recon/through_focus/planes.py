@@ -37,11 +37,15 @@ def separated(
     if empty is not None:
         bright = empty > 0.05 * jnp.nanmean(empty)
         frames = jnp.where(bright, frames / jnp.where(bright, empty, 1), 0)
-    finite = jnp.isfinite(frames).all(axis=0)
+    finite = _everywhere_finite(frames)
     frames = jnp.where(finite[None], frames, typical(frames[0], 0.5, 1000))
     if scope.flipping is None or len(frames) > 1:
         return frames, finite
     return scope.flipping.split(frames, scope.pixel_um), finite[:, : finite.shape[1] // 2]
+
+
+def _everywhere_finite(planes: jax.Array) -> jax.Array:
+    return functools.reduce(jnp.logical_and, jnp.isfinite(planes))
 
 
 def completed(light: jax.Array) -> jax.Array:
@@ -54,7 +58,7 @@ def evenly_lit(frames: jax.Array, finite: jax.Array) -> tuple[jax.Array, jax.Arr
 
     Defocus conserves light, so a difference in the totals is the lamp's.
     """
-    surroundings = neighbourhood_mean(jax.lax.stop_gradient(frames.sum(axis=0)))
+    surroundings = neighbourhood_mean(jax.lax.stop_gradient(functools.reduce(jnp.add, frames)))
     bright = to_pixels(surroundings > 0.1 * typical(surroundings, 0.9), finite.shape)
     lamp = jnp.maximum(jnp.mean(frames, axis=(1, 2), where=(bright & finite)[None]), 1e-20)
     return frames / jnp.nan_to_num(lamp, nan=1.0)[:, None, None], lamp, bright
@@ -67,11 +71,11 @@ def prepared(
     """The planes `used`, in register with the first of them."""
     flipped = scope.flipping is not None and len(frames) == 1
     frames, finite = separated(frames, scope, empty)
-    frames, defocus_um = frames[np.array(used)], scope.defocus_um[np.array(used)]
+    frames, defocus_um = jnp.stack([frames[at] for at in used]), scope.defocus_um[np.array(used)]
     light, lamp, bright = evenly_lit(completed(frames), finite)
     edge_px = 2 * BLOCK + math.ceil(scope.plan.blur_um / 2 / scope.pixel_um)
     near_edge = to_pixels(dilate(~bright[::BLOCK, ::BLOCK], math.ceil(edge_px / BLOCK)), finite.shape)
-    trusted = finite & ~near_edge & jnp.isfinite(frames).all(axis=0)
+    trusted = finite & ~near_edge & _everywhere_finite(frames)
     # A camera's own smoothing hides noise from the finest pattern, so the coarsest that is dark is taken.
     every = max(1, min(int(0.5 / (scope.plan.band_per_um * scope.pixel_um)), min(trusted.shape) // 8))
     noise = pixel_noise(light[:, ::every, ::every], trusted[::every, ::every])
@@ -86,7 +90,7 @@ def prepared(
     light = jax.lax.map(aligned, (light, motion))
     found = {"gains": lamp / lamp.mean(), "shifts_um": motion[:, :2] * scope.pixel_um, "noise": noise}
     found |= {"rotation_deg": motion[1, 2]} if flipped else {}
-    return Planes(completed(light), bright & finite, trusted & jnp.isfinite(light).all(axis=0), noise), found
+    return Planes(completed(light), bright & finite, trusted & _everywhere_finite(light), noise), found
 
 
 def pixel_noise(light: Float[Array, "plane y x"], trusted: Bool[Array, "y x"]) -> jax.Array:

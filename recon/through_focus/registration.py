@@ -4,6 +4,7 @@ Contrast reverses through focus, at different planes for each frequency, so fram
 cross-spectrum of two in register is real, so its square is positive and peaks at twice any shift.
 """
 
+from qpmsim.control import fenced
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -37,9 +38,9 @@ def find_motion(
     centres = corners + np.array(sides) / 2 - np.array(contrast.shape[1:]) // 2
     window = np.outer(*(np.hanning(side) ** 0.5 for side in sides))
 
-    patches = jax.vmap(lambda y, x: jax.lax.dynamic_slice(contrast, (0 * y, y, x), (len(contrast), *sides)), 0, 1)
+    patches = jax.vmap(lambda of, y, x: jax.lax.dynamic_slice(of, (0 * y, y, x), (len(of), *sides)), (None, 0, 0), 1)
     order = jnp.argsort(defocus_um)
-    spectra = jnp.fft.rfft2(patches(*corners.T)[order] * window[None, None])
+    spectra = jnp.fft.rfft2(fenced(lambda planes: patches(planes, *corners.T), contrast[order]) * window[None, None])
     floor = 6 * noise**2 * np.sum(window**2) * len(corners) ** 0.5
     steps = jax.lax.map(
         lambda cross: _between(cross, floor, sides, centres, turning), spectra[1:] * spectra[:-1].conj()
@@ -50,6 +51,8 @@ def find_motion(
 
 def _between(cross: jax.Array, floor: jax.Array, sides: list[int], centres: np.ndarray, turning: bool) -> jax.Array:
     """From the cross-spectrum of each patch. Weaker ones than `floor` are noise."""
+    if not turning:  # All patches then move alike.
+        cross, centres = cross.sum(axis=0, keepdims=True), np.zeros((1, 2))
     fy, fx = half_mesh(tuple(sides))
     radius = max(np.hypot(*centres.T).max(), 1.0)
     levers = centres[:, :, None, None] / radius
