@@ -12,7 +12,7 @@ from qpmlab.cluster import on_cluster
 from qpmlab.contact_sheet import SHEET, draw_contact_sheet
 from qpmlab.recipe import MAX_COUNT, Recipe, load_recipe
 from qpmlab.resumable import check_folder, resumable_folder
-from qpmlab.samples import Batch, Sampler
+from qpmlab.samples import Batch, Sampler, sampler_of
 from qpmsim import Dataset, InputError
 from qpmsim.batching import least_batch
 from qpmsim.checks import SEED, Number, Text
@@ -47,7 +47,7 @@ def generate(
             f"`field_shape` = {list(scope.field_shape)} is past the limit of {MAX_FIELD_PIXELS:,} pixels for one cell"
         )
     _check_output(output, overwrite)
-    sampler = Sampler(recipe)
+    sampler = sampler_of(recipe)
     record: dict[str, Any] = {
         "format": format,
         "count": count,
@@ -90,7 +90,7 @@ def generate(
 
 
 def _maker(recipe: dict[str, Any], seed: int) -> Callable[[range], Batch]:
-    return functools.partial(Sampler(Recipe(recipe)).batch, seed)
+    return functools.partial(sampler_of(Recipe(recipe)).batch, seed)
 
 
 def _check_output(output: Path, overwrite: bool) -> None:

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import json
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -32,7 +33,7 @@ class Sampler:
 
     def __init__(self, recipe: Recipe) -> None:
         self.recipe, self.scope, self._planner = recipe, recipe.scopes[0], Planner(recipe)
-        self._recorders: dict[qpmsim.Plan, Recorder] = {}
+        self._recorders: dict[tuple[qpmsim.Plan, str], Recorder] = {}
         self._truth, self._solve = qpmsim.batched(self._truth_of), qpmsim.batched(self._solution_of)
 
         phantoms = [phantom for strain in recipe.strains for phantom in strain.population.extremes]
@@ -61,7 +62,7 @@ class Sampler:
         rows = [(cell // classes * times + cell * times // cells) * classes + cell % classes for cell in range(cells)]
         draws = [self.recipe.draw(seed, row) for row in rows]
         needs = (plan_needed(draw.scope.replace(fidelity="thick"), draw.phantom) for draw in draws)
-        full = self._measured(draws, [self._new_recorder(functools.reduce(operator.or_, needs), "thick")] * cells)
+        full = self._measured(draws, [self._recorder_for(functools.reduce(operator.or_, needs), "thick")] * cells)
         ours = self._measured(draws, map(self._recorder, draws))
         contrast = full["frames"] - np.median(full["frames"], axis=(-2, -1), keepdims=True)
         return {
@@ -81,19 +82,18 @@ class Sampler:
         return {name: getattr(scope, name) for name in self.recipe.varying}
 
     def _recorder(self, draw: Draw) -> Recorder:
-        plan = self._planner.plan(draw)
-        # `setdefault` leaves threads that race with the same one.
-        return self._recorders.get(plan) or self._recorders.setdefault(
-            plan, self._new_recorder(plan, self.recipe.fidelity)
-        )
+        return self._recorder_for(self._planner.plan(draw), self.recipe.fidelity)
 
-    def _new_recorder(self, plan: qpmsim.Plan, fidelity: str) -> Recorder:
+    def _recorder_for(self, plan: qpmsim.Plan, fidelity: str) -> Recorder:
         def record(phantom: Phantom, changes: dict[str, Any], key: jax.Array) -> jax.Array:
             scope = self.scope.replace(**changes, plan=plan, fidelity=fidelity, guarded=False)
             frames = scope.record(phantom, jax.random.wrap_key_data(key))
             return frames.astype(np.uint16) if scope.camera and scope.camera.bit_depth else frames
 
-        return qpmsim.batched(record)
+        # `setdefault` leaves threads that race with the same one.
+        return self._recorders.get((plan, fidelity)) or self._recorders.setdefault(
+            (plan, fidelity), qpmsim.batched(record)
+        )
 
     def _solution_of(self, frames: jax.Array, changes: dict[str, Any]) -> dict[str, jax.Array]:
         scope = self.scope.replace(**changes)
@@ -123,6 +123,16 @@ class Sampler:
         return jax.eval_shape(lambda each: each.truth(self.scope.pixel_um).masks, phantom)
 
 
+def sampler_of(recipe: Recipe) -> Sampler:
+    """The last few are kept, and with them their compiled code."""
+    return _sampler_of(json.dumps(recipe.table))
+
+
+@functools.lru_cache(maxsize=4)
+def _sampler_of(table: str) -> Sampler:
+    return Sampler(Recipe(json.loads(table)))
+
+
 def _numbers(table: dict[str, Any]) -> dict[str, float]:
     """The numbers in a nested table, by their paths. The field's shape is not one of a phantom's."""
     leaves = jax.tree.leaves_with_path(jax.tree.map(lambda leaf: np.asarray(leaf).tolist(), table))
@@ -147,4 +157,4 @@ def batches(recipe: str | Path | Recipe, size: int, *, seed: int = 0, fidelity: 
     SEED("seed", seed)
     Number(1, 65_536, whole=True)("size", size)
     ranges = (range(start, start + size) for start in itertools.count(0, size))
-    return Sampler(load_recipe(recipe, fidelity)).stream(seed, ranges)
+    return sampler_of(load_recipe(recipe, fidelity)).stream(seed, ranges)

@@ -16,6 +16,8 @@ from qpmsim.tracing import is_plainly_zero, is_traced
 EXACT_BELOW_E = 8.0
 _EXACT_TERMS = 30
 """Below `EXACT_BELOW_E`, a larger count has a probability under 1e-9."""
+_AT_ONCE = 2**24
+"""More values are exposed a frame at a time, since each takes 50 bytes on the way."""
 
 
 class Camera(Settings):
@@ -52,6 +54,8 @@ class Camera(Settings):
 
 @functools.partial(jax.jit, static_argnames="silent")
 def _expose(camera: Camera, light: jax.Array, key: jax.Array, silent: bool) -> jax.Array:
+    if light.ndim > 2 and light.size > _AT_ONCE:
+        return jax.lax.map(lambda one: _expose(camera, *one, silent), (light, jax.random.split(key, len(light))))
     normals = jax.random.normal(key, (1 if silent else 2, *light.shape))
     electrons = poisson(camera.photons * jnp.maximum(light, 0), normals[0])
     if camera.full_well_e is not None:

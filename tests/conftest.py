@@ -1,10 +1,14 @@
 import os
+import sys
 import tempfile
 from pathlib import Path
 
 import jax
 import pytest
 from hypothesis import settings
+
+from qpmlab.cli import main
+from qpmlab.compiling import QUICK_FLAGS
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=15, database=None)
 settings.load_profile("seeded")
@@ -16,8 +20,7 @@ def pytest_configure(config):
         cache = tempfile.TemporaryDirectory()
         config.add_cleanup(cache.cleanup)
         os.environ |= {"JAX_COMPILATION_CACHE_DIR": cache.name, "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0.1"}
-        if jax.__version_info__ < (0, 11):  # A third less compiling; XLA stops at a flag that it does not know.
-            os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false --xla_backend_optimization_level=1")
+        os.environ.setdefault("XLA_FLAGS", QUICK_FLAGS)
 
 
 def pytest_collection_modifyitems(items):
@@ -47,3 +50,18 @@ def compilations():
     jax.monitoring.register_event_duration_secs_listener(listen)
     yield names
     jax.monitoring.unregister_event_duration_listener(listen)
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Runs a command in a new folder; returns what it printed, or its error."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(command, fails=False):
+        monkeypatch.setattr(sys, "argv", ["qpmsim", *command.split()])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        assert bool(stopped.value.code) == fails, stopped.value.code
+        return stopped.value.code if fails else capsys.readouterr().out
+
+    return run

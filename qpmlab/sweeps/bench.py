@@ -4,8 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import operator
-import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -16,6 +15,7 @@ from learn.evaluation.metrics import margins
 from learn.evaluation.validation import scores_of
 from phantoms import Phantom
 from qpmlab.planning import enlarged_to, plan_needed
+from qpmlab.sweeps import stages
 from qpmlab.sweeps.axes import Changes, Point, changes_of
 from qpmlab.sweeps.metrics import Metric
 from qpmlab.sweeps.settings import Setting, changed, is_static
@@ -23,6 +23,7 @@ from qpmlab.sweeps.solvers import solver
 from qpmlab.sweeps.specimens import Setup, Specimen
 from qpmsim import InputError, Microscope, Plan
 from qpmsim.batching import stacked
+from qpmsim.files.toml import microscope_table
 from recon.pipeline import is_built_in
 from recon.recording import MOST_SATURATED
 
@@ -50,7 +51,8 @@ class Bench:
         self.setup, self._lanes, self._metrics, self._classifier = setup, lanes, metrics, classifier
         self._traced = {setting.path for setting in varied if not is_static(setting.path)}
         self._scope = functools.lru_cache(4096)(lambda changes: changed(setup.scope, dict(changes)))
-        self._imager, self._solver = _built_once(self._new_imager), _built_once(self._new_solver)
+        self._compiled = functools.partial(stages.Compiled, setup.scope, repr(microscope_table(setup.scope)))
+        self._solver = functools.cache(lambda options: solver(**dict(options)))
         self.plan = setup.scope.plan
         for changes in dict.fromkeys(changes_of(point, "true", "optics") for point in survey):
             with contextlib.suppress(InputError):  # Such a point fails on its own.
@@ -113,7 +115,13 @@ class Bench:
         need = functools.reduce(operator.or_, (each.plan for each in scopes), self._need(scopes[0], phantom))
         plan, pixel_um = enlarged_to(self.plan, need), scopes[0].pixel_um
         lights, camera_key = jax.device_get(
-            self._imager(parts[0][0], plan)(phantom, stacked([traced for _, traced in parts], self._lanes), key)
+            stages.on_sensor(
+                phantom,
+                stacked([each for _, each in parts], self._lanes),
+                key,
+                self._compiled(parts[0][0], plan),
+                self._lanes,
+            )
         )
         truth = jax.device_get(phantom.truth(pixel_um))
         for light, indices in zip(lights, by_optics.values(), strict=False):
@@ -148,18 +156,10 @@ class Bench:
         traced = {path: np.asarray(value, np.float32) for path, value in changes if path in self._traced}
         return tuple(pair for pair in changes if pair[0] not in traced), traced
 
-    def _new_imager(self, fixed: Changes, plan: Plan) -> Callable[..., Any]:
-        def on_sensor(phantom: Phantom, traced: dict[str, Any], key: jax.Array) -> Any:
-            scope = changed(self.setup.scope, dict(fixed) | traced | {"plan": plan, "guarded": False})
-            light, camera_key = scope.on_sensor(phantom, jax.random.wrap_key_data(key))
-            return light, jax.random.key_data(camera_key)
-
-        return jax.jit(jax.vmap(on_sensor, (None, 0, None), (0, None), axis_size=self._lanes))
-
     def _exposed(self, light: np.ndarray, key: np.ndarray, changes: Changes) -> np.ndarray:
         if (camera := self._scope(changes).camera) is None:
             return light
-        counts = np.asarray(_expose(camera, light, key))
+        counts = np.asarray(stages.exposed(camera, light, key))
         if max(map(np.count_nonzero, counts >= np.float32(camera.saturation_counts))) > MOST_SATURATED * counts[0].size:
             raise InputError("the frames are saturated; lower `photons`, or raise `gain_e_per_count`")
         return counts
@@ -167,34 +167,11 @@ class Bench:
     def _solved(self, frames: np.ndarray, point: Point) -> np.ndarray:
         options, assumed = self.setup.reconstruction | dict(changes_of(point, "solver")), changes_of(point, "assumed")
         frozen = tuple((name, tuple(value) if isinstance(value, list) else value) for name, value in options.items())
-        return np.asarray(self._solver(frozen, self._split(assumed)[0])(frames, assumed))
-
-    def _new_solver(self, options: Changes, fixed: Changes) -> Callable[[np.ndarray, Changes], Any]:
-        solve = solver(**dict(options))
-        if not is_built_in(dict(options).get("method")):
-            return lambda frames, assumed: solve(np.array(frames), self._scope(assumed))
-
-        @functools.partial(jax.jit, static_argnames="plan")
-        def compiled(frames: jax.Array, traced: dict[str, Any], plan: Plan) -> jax.Array:
-            return solve(frames, changed(self.setup.scope, dict(fixed) | traced | {"plan": plan}))
-
-        return lambda frames, assumed: compiled(frames, self._split(assumed)[1], self.plan | self._scope(assumed).plan)
-
-
-def _built_once(build: Callable[..., Any]) -> Callable[..., Any]:
-    """Threads that each built their own function would each compile it."""
-    cached, lock = functools.cache(build), threading.Lock()
-
-    def built(*settings: Any) -> Any:
-        with lock:
-            return cached(*settings)
-
-    return built
-
-
-@jax.jit
-def _expose(camera: Any, light: jax.Array, key: jax.Array) -> jax.Array:
-    return camera.expose(light, jax.random.wrap_key_data(key))
+        if not is_built_in(options.get("method")):
+            return np.asarray(self._solver(frozen)(np.array(frames), self._scope(assumed)))
+        fixed, traced = self._split(assumed)
+        scope = self._compiled(fixed, self.plan | self._scope(assumed).plan)
+        return np.asarray(stages.solved(frames, traced, scope, frozen))
 
 
 def outlined(opl_um: np.ndarray, true_mask: np.ndarray, pixel_um: float) -> CellImage:

@@ -94,8 +94,13 @@ class StandIn(NamedTuple):
     def frames(self, maps: jax.Array, spectra: jax.Array, grid: Grid) -> Frames:
         """`maps` holds the OPL and the amplitude loss, and `spectra` their transforms."""
         spectrum = jnp.fft.fft2(scaled(phasor(maps[0] / self.wavelength_um), jnp.exp(-maps[1])))
-        coherent = power(jnp.fft.ifft2(spectrum[None] * self.kernel))
+
+        def for_each_plane(image: jax.Array) -> jax.Array:
+            """The gradient of broadcasting is a reduction, which is several times slower than adding."""
+            return jnp.stack([image] * len(self.kernel))
+
+        coherent = power(jnp.fft.ifft2(for_each_plane(spectrum) * self.kernel))
         if grid.source.count == 1:
             return coherent
-        linear = scaled(spectra[:1], self.correction.opl) + scaled(spectra[1:], self.correction.loss)
+        linear = sum(scaled(for_each_plane(each), gain) for each, gain in zip(spectra, self.correction, strict=True))
         return grid.image(scaled(jnp.fft.rfft2(coherent), self.shadow) + linear)

@@ -4,12 +4,12 @@ Contrast reverses through focus, at different planes for each frequency, so fram
 cross-spectrum of two in register is real, so its square is positive and peaks at twice any shift.
 """
 
-from qpmsim.control import fenced
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from qpmsim.control import fenced
 from qpmsim.fastmath import phasor, power, scaled
 from qpmsim.resample import half_mesh
 

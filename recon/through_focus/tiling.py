@@ -2,15 +2,17 @@
 
 import functools
 import math
-from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from qpmsim import Plan
+from qpmsim.batching import stacked
 from qpmsim.checks import Value
 from qpmsim.optics.pupil import Optics
+from qpmsim.threads import CORES, mapped_ahead
+from qpmsim.tracing import is_traced
 from recon.blocks import block_mean
 from recon.filters import unbinned
 from recon.through_focus.fit import Fit, fit
@@ -21,23 +23,41 @@ TILE = 1024
 OVERLAP = 160
 
 
-@functools.partial(jax.jit, static_argnames=("pixel_um", "plan", "tile"))
 def fit_field(planes: Planes, optics: Optics, sign: Value, pixel_um: float, plan: Plan, tile: int = TILE) -> Fit:
     shape = planes.trusted.shape
     binning = max(1, min(int(1 / (3 * plan.band_per_um * pixel_um)), min(shape) // 32))
-    margins = [(0, -side % binning) for side in shape]
+    light, trusted, noise = _binned(planes, binning)
+    (rows, down), (columns, across) = (_cut(side, tile) for side in trusted.shape)
+    places = np.indices((len(rows), len(columns))).reshape(2, -1).T
+    corners, size = np.stack([rows[places[:, 0]], columns[places[:, 1]]], axis=1), (down.shape[1], across.shape[1])
+
+    def fit_tile(corner: Value) -> Fit:
+        return fit(*_tile_at(corner, light, trusted, size), noise, optics, sign, pixel_um * binning, plan)
+
+    if len(corners) == 1:
+        found = fit(light, trusted, noise, optics, sign, pixel_um * binning, plan)
+    else:
+        if is_traced(light, optics, sign):
+            tiles = jax.lax.map(fit_tile, corners)
+        else:  # One fit cannot keep two cores busy.
+            tiles = stacked(list(mapped_ahead(lambda corner: jax.device_get(fit_tile(corner)), corners, CORES)))
+        found = _blended(tiles, corners, down[places[:, 0]], across[places[:, 1]], trusted.shape)
+    return found if binning == 1 else _unbinned(found, shape, binning)
+
+
+@functools.partial(jax.jit, static_argnames="binning")
+def _binned(planes: Planes, binning: int) -> tuple[jax.Array, jax.Array, jax.Array]:
+    """The light, where it is trusted, and its noise."""
+    margins = [(0, -side % binning) for side in planes.trusted.shape]
     trusted = block_mean(jnp.pad(planes.trusted, margins).astype(float), binning) == 1
     light = block_mean(jnp.pad(planes.light, [(0, 0), *margins]), binning)
+    return light, trusted, jnp.maximum(planes.noise / binning, LEAST_NOISE)
 
-    def fit_tile(light: jax.Array, trusted: jax.Array) -> Fit:
-        return fit(
-            light, trusted, jnp.maximum(planes.noise / binning, LEAST_NOISE), optics, sign, pixel_um * binning, plan
-        )
 
-    found = fit_tile(light, trusted) if max(trusted.shape) <= tile else _tiled(fit_tile, light, trusted, tile)
-    return found._replace(
-        opl_um=unbinned(found.opl_um, shape, binning), linear_um=unbinned(found.linear_um, shape, binning)
-    )
+@functools.partial(jax.jit, static_argnames=("shape", "binning"))
+def _unbinned(found: Fit, shape: tuple[int, ...], binning: int) -> Fit:
+    opl_um, linear_um = (unbinned(each, shape, binning) for each in (found.opl_um, found.linear_um))
+    return found._replace(opl_um=opl_um, linear_um=linear_um)
 
 
 def _cut(side: int, tile: int) -> tuple[np.ndarray, np.ndarray]:
@@ -53,22 +73,21 @@ def _cut(side: int, tile: int) -> tuple[np.ndarray, np.ndarray]:
     return starts, bell / np.bincount(covered.ravel(), np.tile(bell, count))[covered]
 
 
-def _tiled(fit_tile: Callable[[jax.Array, jax.Array], Fit], light: jax.Array, trusted: jax.Array, tile: int) -> Fit:
-    (rows, down), (columns, across) = (_cut(side, tile) for side in trusted.shape)
-    size = down.shape[1], across.shape[1]
+@functools.partial(jax.jit, static_argnames="size")
+def _tile_at(corner: jax.Array, light: jax.Array, trusted: jax.Array, size: tuple[int, int]) -> tuple[jax.Array, ...]:
+    seen = jax.lax.dynamic_slice(trusted, corner, size)
+    usable = seen.mean() > 0.01  # A dark tile is fitted as an empty one.
+    piece = jax.lax.dynamic_slice(light, jnp.pad(corner, (1, 0)), (len(light), *size))
+    return jnp.where(usable, piece, 1), seen | ~usable
 
-    def add_tile(maps: jax.Array, place: jax.Array) -> tuple[jax.Array, tuple]:
-        row, column = place
-        corner = 0 * row, jnp.asarray(rows)[row], jnp.asarray(columns)[column]
-        seen = jax.lax.dynamic_slice(trusted, corner[1:], size)
-        usable = seen.mean() > 0.01  # A dark tile is fitted as an empty one.
-        piece = jnp.where(usable, jax.lax.dynamic_slice(light, corner, (len(light), *size)), 1)
-        found = fit_tile(piece, seen | ~usable)
-        weights = jnp.outer(jnp.asarray(down)[row], jnp.asarray(across)[column])
-        total = jax.lax.dynamic_slice(maps, corner, (2, *size)) + weights[None] * jnp.stack(found[:2])
-        say = (found.opl_um**2).mean() + 1e-12
-        return jax.lax.dynamic_update_slice(maps, total, corner), (say, found[2:])
 
-    places = jnp.indices((len(rows), len(columns))).reshape(2, -1).T
-    maps, (says, votes) = jax.lax.scan(add_tile, jnp.zeros((2, *trusted.shape)), places)
-    return Fit(maps[0], maps[1], *(jnp.tensordot(says / says.sum(), each, 1) for each in votes))
+@functools.partial(jax.jit, static_argnames="shape")
+def _blended(tiles: Fit, corners: jax.Array, down: jax.Array, across: jax.Array, shape: tuple[int, ...]) -> Fit:
+    def add(maps: jax.Array, tile: tuple) -> tuple[jax.Array, None]:
+        pair, corner, weights = jnp.stack(tile[0]), jnp.pad(tile[1], (1, 0)), jnp.outer(*tile[2:])
+        total = jax.lax.dynamic_slice(maps, corner, pair.shape) + weights[None] * pair
+        return jax.lax.dynamic_update_slice(maps, total, corner), None
+
+    maps = jax.lax.scan(add, jnp.zeros((2, *shape)), (tiles[:2], corners, down, across))[0]
+    says = (tiles.opl_um**2).mean(axis=(1, 2)) + 1e-12
+    return Fit(maps[0], maps[1], *(jnp.tensordot(says / says.sum(), each, 1) for each in tiles[2:]))

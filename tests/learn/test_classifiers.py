@@ -103,7 +103,7 @@ def test_refusals(tmp_path):
     with pytest.raises(qpmsim.InputError, match="`epochs` is not a setting of hog-svm"):
         learn.classifier("hog-svm", epochs=3)
     (tmp_path / "pickled").write_bytes(b"cos\nsystem\n(S'false'\ntR.")
-    with pytest.raises(qpmsim.InputError, match="not a whole safetensors file"):
+    with pytest.raises(qpmsim.InputError, match="not a readable safetensors file"):
         learn.load_model(tmp_path / "pickled")
 
 

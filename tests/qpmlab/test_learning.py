@@ -9,7 +9,8 @@ import pytest
 import tifffile
 
 import learn
-from qpmsim.files.datasets import WRITERS, write_record
+from qpmsim.files.datasets import FORMAT_VERSION, RECORD, WRITERS
+from qpmsim.files.records import write_record
 from tests.dishes import maps, sphere
 
 NM = "--unit nm --pixel-um 0.5"
@@ -67,7 +68,7 @@ def test_generated_cells_are_outlined_as_measured_ones_are(format):
     writer = WRITERS[format](Path("made"), record)
     writer.write(0, {"opl_um": opl_um, "intensity": 2 + opl_um, "masks": opl_um[:, None] > 0.2})
     writer.finish(lambda: ({"label": str(label), "group": index} for index, label in enumerate(labels)), record)
-    write_record(Path("made"), record)
+    write_record(Path("made", RECORD), record, FORMAT_VERSION)
     cells = learn.load_cells("made") if format == "zarr" else learn.load_cells("made/manifest.csv")
     assert cells.description == "4 synthetic cells" and cells.labels.tolist() == labels.tolist()
     assert [cell.area_um2 for cell in cells.cells] == [learn.cut_cells(each, 0.5)[0].area_um2 for each in opl_um]
@@ -122,14 +123,14 @@ def test_the_study_reports(run):
     ("command", "message"),
     [
         ("train classes -o out", "unit is not recorded"),
-        ("train classes --unit um --pixel-um 0.5 -o out", "check the unit"),
+        ("train classes --unit um --pixel-um 0.5 -o out", "check --unit"),
         (f"train classes/small {NM} -o out", "has no label"),
         (f"train classes {NM} --model hogsvm -o out", "did you mean `hog-svm`"),
         (f"train classes {NM} --epochs 3 -o out", "not a setting of morphology"),
         (f"train cells.csv {NM} -o cells.csv --overwrite", "is also an input"),
         (f"evaluate classes {NM} --positive large -o out", "unknown positive class"),
         (f"evaluate cells.csv {NM} -o out", "no cells were found"),
-        (f"predict cells.csv classes {NM} -o out.csv", "not a whole safetensors file"),
+        (f"predict cells.csv classes {NM} -o out.csv", "not a readable safetensors file"),
         ("train-solver --scope ozaki2019 -o out", "through-focus"),
     ],
 )

@@ -41,7 +41,7 @@ def test_a_grid_is_what_a_loop_over_the_public_calls_gives_and_compiles_once(com
     }
     found = qpmlab.sweep(DOME, axes | QUICK, SCOPE, repeats=2)
     assert found.rmse_nm.dims == (*axes, "cell") and not found.error.any()
-    assert [compilations.count(f"jit({name})") for name in ("on_sensor", "compiled")] == [1, 1]
+    assert [compilations.count(f"jit({name})") for name in ("on_sensor", "solved")] == [1, 1]
 
     key = jax.random.wrap_key_data(set_up(DOME, SCOPE, 2, 0, None).specimens[1].key)
     true, phantom = SCOPE.replace(focus_um=3.0, camera=qpmsim.Camera(photons=100)), DOME.replace(bump_height=0.1)
