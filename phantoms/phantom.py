@@ -18,7 +18,7 @@ from qpmsim.control import fenced
 from qpmsim.settings import setting
 from qpmsim.specimens import FIELD_SHAPE, INDEX, Body, OplMap, Specimen
 from qpmsim.tracing import is_traced
-from qpmsim.units import REFRACTIVE_INCREMENT_UM3_PER_PG
+from qpmsim.units import MEDIUM_INDEX, REFRACTIVE_INCREMENT_UM3_PER_PG
 
 Masks = dict[str, Bool[Array, "y x"]]
 
@@ -80,7 +80,7 @@ class Phantom(Body):
     kind: ClassVar[str]
 
     _: dataclasses.KW_ONLY
-    medium_index: Value = setting(INDEX, 1.335)
+    medium_index: Value = setting(INDEX, MEDIUM_INDEX)
     shape: tuple[int, int] | None = setting(FIELD_SHAPE, None, static=True)
     centre_um: Value = setting(Number(shape=(2,)), (0.0, 0.0))
     label: str = setting(Text(), "", static=True)

@@ -16,9 +16,9 @@ from phantoms.population import Population
 from qpmsim import InputError
 from qpmsim.checks import refuse_unknown
 from qpmsim.files.manifest import read_manifest
-from qpmsim.files.maps import as_specimen, load_mask, open_maps
+from qpmsim.files.maps import load_mask, one_map, open_maps
 from qpmsim.resample import blurred
-from qpmsim.units import REFRACTIVE_INCREMENT_UM3_PER_PG
+from qpmsim.units import MEDIUM_INDEX, REFRACTIVE_INCREMENT_UM3_PER_PG
 
 MIN_CELLS, MAX_CELLS = 8, 400
 ROUNDS = 7
@@ -55,7 +55,7 @@ def measure_manifest(
         if label in (None, entry.label) and (groups is None or entry.group in groups):
             with opening(entry.path, **reading) as maps:
                 field, numbers = (
-                    as_specimen(maps),
+                    one_map(maps),
                     entry.mask and load_mask(entry.mask, maps.shape, entry.path, **reading),
                 )
             if numbers is None:
@@ -129,7 +129,7 @@ def _scales(features: Features) -> np.ndarray:
 def _guess(
     area_um2: float, mass_pg: float, peak_um: float, elongation: float, texture_um: float, fineness: float
 ) -> dict[str, float]:
-    contrast = ASSUMED["index"] - 1.335
+    contrast = ASSUMED["index"] - MEDIUM_INDEX
     volume_um3 = mass_pg * REFRACTIVE_INCREMENT_UM3_PER_PG / contrast
     # Where no shape gives both, the mass is met before the peak.
     filled = np.clip(1.5 * volume_um3 * contrast / (area_um2 * peak_um), _FULLNESS[-1], _FULLNESS[0])

@@ -13,6 +13,7 @@ from qpmsim import InputError, OplMap
 from qpmsim.checks import Number
 from qpmsim.optics.fourier import fast_length
 from qpmsim.resample import blurred
+from qpmsim.units import MEDIUM_INDEX
 
 MAX_SIDE_PX = 1024
 MAX_INCLUSIONS = 16
@@ -30,7 +31,7 @@ class SphereFit(NamedTuple):
     rms_um: float
 
 
-def fit_sphere(measured: OplMap, inclusions: int = 4, medium_index: float = 1.335) -> SphereFit:
+def fit_sphere(measured: OplMap, inclusions: int = 4, medium_index: float = MEDIUM_INDEX) -> SphereFit:
     """Least squares by L-BFGS, on a map that holds one round cell.
 
     Inclusions are added one at a time, each where most is left unexplained. One view does not show their depth,

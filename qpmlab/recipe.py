@@ -17,6 +17,7 @@ from qpmsim.checks import Number, Text, refuse_unknown
 from qpmsim.errors import InputError, within
 from qpmsim.files.toml import PRESETS, locate, microscope_from_table, read_table
 from qpmsim.microscopes import FIDELITY
+from recon.pipeline import OPTIONS
 
 BUILT_IN = Path(str(resources.files("qpmlab") / "recipes"))
 MAX_COUNT = 10**8
@@ -62,7 +63,7 @@ class Recipe:
                 raise InputError("`pixel_um` and `tolerance` fix array sizes, so they cannot vary")
         with within("in [reconstruction]"):
             self.reconstruction = dict(_table(table, "reconstruction", {}))
-            refuse_unknown(self.reconstruction, ["method", "background", "planes", "unwrapping", "sign"])
+            refuse_unknown(self.reconstruction, OPTIONS)
             for name, value in self.reconstruction.items():
                 parse = Number(0, shape=(-1,), whole=True) if name == "planes" else Text()
                 parse(name, value)
@@ -107,6 +108,11 @@ class Recipe:
 
     def at_fidelity(self, fidelity: str) -> "Recipe":
         return Recipe(self.table | {"fidelity": fidelity})
+
+    def row(self, group: int, time_point: int) -> int:
+        """The index at which `draw` gives a cell at one of its time points."""
+        cell, class_index = divmod(group, len(self.classes))
+        return (cell * self.time_points + time_point) * len(self.classes) + class_index
 
     def draw(self, seed: int, index: int) -> Draw:
         """Row `index` of a seed. The labels take turns, and a cell's time points follow each other."""

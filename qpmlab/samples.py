@@ -57,9 +57,7 @@ class Sampler:
 
         `frames` is the rms difference over the rms contrast, and `opl_nm` that of the reconstructions.
         """
-        classes, times = len(self.recipe.classes), self.recipe.time_points
-        # Rows of each class in turn, spread over the time points.
-        rows = [(cell // classes * times + cell * times // cells) * classes + cell % classes for cell in range(cells)]
+        rows = [self.recipe.row(cell, cell * self.recipe.time_points // cells) for cell in range(cells)]
         draws = [self.recipe.draw(seed, row) for row in rows]
         needs = (plan_needed(draw.scope.replace(fidelity="thick"), draw.phantom) for draw in draws)
         full = self._measured(draws, [self._recorder_for(functools.reduce(operator.or_, needs), "thick")] * cells)

@@ -7,6 +7,8 @@ from qpmsim.errors import InputError
 from qpmsim.tracing import array_module
 
 REFRACTIVE_INCREMENT_UM3_PER_PG = 0.18
+MEDIUM_INDEX = 1.335
+"""Of culture medium, wherever none is given."""
 WAVELENGTH_UM = Number(0.1, 20, "lengths are in micrometres: 550 nm is 0.55")
 PIXEL_UM = Number(0.005, 50, "it is the pixel's size at the specimen, in micrometres")
 

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from qpmsim.cubic import cubic_weight
 from recon.blocks import BLOCK, block_mean
 
 
@@ -46,8 +47,7 @@ def _interpolated(image: jax.Array, factor: int, axis: int) -> jax.Array:
     """Cubic, between the middles of the bins."""
     position = (np.arange(image.shape[axis] * factor) + 0.5) / factor - 0.5
     nodes = np.floor(position).astype(int) + np.arange(-1, 3)[:, None]
-    distance = abs(position - nodes)
-    weights = np.where(distance < 1, 1 + distance**2 * (1.5 * distance - 2.5), (1 - distance) * (distance - 2) ** 2 / 2)
+    weights = cubic_weight(abs(position - nodes))
     taps = (jnp.take(image, np.maximum(node, 0), axis, mode="clip") for node in nodes)
     return jnp.asarray(sum(tap * np.expand_dims(weight, 1 - axis) for tap, weight in zip(taps, weights, strict=True)))
 

@@ -33,7 +33,7 @@ def unwrapped(
 def open_cell_maps(sources: Sources, **reading: Any) -> Iterator[Stack]:
     """As `open_maps`. Wrapped maps are unwrapped, which the record then says.
 
-    Unless `invert` is given, an inverted map is refused.
+    A blank map is refused, and so is an inverted one unless `invert` is given.
     """
     facts = {}
 
@@ -47,7 +47,9 @@ def open_cell_maps(sources: Sources, **reading: Any) -> Iterator[Stack]:
             with within(maps.files[0]):
                 refuse_unlike_cells(first_um, maps.pixel_um or 1.0, reading.get("invert"))
         record = collections.ChainMap(facts, dict(maps.record))
-        yield dataclasses.replace(maps, plane=lambda number: maps.plane(number) if number else first_um, record=record)
+        opened = dataclasses.replace(maps, plane=lambda at: maps.plane(at) if at else first_um, record=record)
+        refuse_blank(opened)
+        yield opened
 
 
 def refuse_unlike_cells(opl_um: np.ndarray, pixel_um: float, invert: bool | None) -> None:

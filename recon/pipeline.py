@@ -41,6 +41,8 @@ METHODS: dict[str, dict[str, Solver]] = {
     },
 }
 """The first of each kind is the most accurate, and the default."""
+OPTIONS = ("method", "background", "planes", "unwrapping", "sign")
+"""Those of `reconstruct` that a recipe or a sweep can set."""
 
 
 def reconstruct(

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from learn.cells import CellImage, Cells, as_cells
 from learn.storage import Arrays, write_model
 from qpmsim import InputError
+from qpmsim.tracing import array_module
 
 KIND = "classifier"
 
@@ -87,6 +88,11 @@ class Probabilistic(CellClassifier):
 
 def decisions(scores: Any) -> Any:
     return scores[..., 1] - scores[..., 0] if scores.shape[-1] == 2 else scores
+
+
+def as_scores(decided: Any) -> Any:
+    """A column for each class, from `decisions`."""
+    return array_module(decided).stack([-decided, decided], axis=1) / 2 if decided.ndim == 1 else decided
 
 
 def refuse_one_class(classes: np.ndarray) -> None:

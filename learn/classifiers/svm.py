@@ -10,7 +10,7 @@ from sklearn.svm import SVC, LinearSVC
 from sklearn.utils.validation import check_is_fitted
 
 from learn.cells import CellImage, Cells, remembered
-from learn.classifiers.base import CellClassifier, decisions
+from learn.classifiers.base import CellClassifier, as_scores, decisions
 from learn.evaluation.folds import inner_folds
 from learn.features.hog import hog
 from learn.features.normalised import hog_window, normalised_opl, statistics
@@ -59,9 +59,8 @@ class LinearSvm(CellClassifier):
         self.coef_, self.intercept_ = planes[:, :-1], planes[:, -1]
 
     def _scores(self, features: Value) -> Value:
-        xp = array_module(features)
         distances = ((features - self.mean_[None]) / self.scale_[None]) @ self.coef_.T + self.intercept_[None]
-        return xp.concatenate([-distances, distances], axis=1) / 2 if len(self.classes_) == 2 else distances
+        return as_scores(distances[:, 0]) if len(self.classes_) == 2 else distances
 
 
 def _libsvm(gram: np.ndarray, members: np.ndarray, cost: float) -> SVC:

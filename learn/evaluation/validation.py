@@ -10,7 +10,7 @@ from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
 from learn.cells import Cells
-from learn.classifiers.base import refuse_one_class
+from learn.classifiers.base import as_scores, refuse_one_class
 from learn.classifiers.discriminant import BackgroundNoise, SizeAndMass
 from learn.datasets import AUGMENTED, FITTED, MEASURED, SYNTHETIC, CellSet
 from learn.evaluation.folds import grouped_folds, tallies
@@ -153,10 +153,9 @@ def fitted(model: Any, cells: CellSet) -> Any:
 
 
 def scores_of(model: Any, cells: Cells) -> np.ndarray:
-    if hasattr(model, "decision_function"):
-        values = model.decision_function(cells)
-        return np.stack([-values, values], axis=1) / 2 if values.ndim == 1 else values
-    return model.predict_proba(cells)
+    return (
+        as_scores(model.decision_function(cells)) if hasattr(model, "decision_function") else model.predict_proba(cells)
+    )
 
 
 def testable(cells: CellSet, least_groups: int = 2) -> CellSet:

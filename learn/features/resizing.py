@@ -4,6 +4,7 @@ import numpy as np
 
 from learn.cells import CellImage, continued
 from qpmsim.checks import Value
+from qpmsim.cubic import cubic_weight
 from qpmsim.tracing import array_module
 
 
@@ -16,9 +17,7 @@ def taps(start: Value, step: Value, count: int, length: int) -> Value:
     xp = array_module(start, step)
     width = xp.maximum(step, 1.0)
     centres = start + (xp.arange(count, dtype=np.float32) + 0.5) * step
-    distance = abs(centres[:, None] - xp.arange(length, dtype=np.float32)[None]) / width
-    near, far = 1 + distance**2 * (1.5 * distance - 2.5), (1 - distance) * (distance - 2) ** 2 / 2
-    weights = xp.where(distance < 1, near, xp.where(distance < 2, far, 0))
+    weights = cubic_weight(abs(centres[:, None] - xp.arange(length, dtype=np.float32)[None]) / width)
     within = abs(centres - (length - 1) / 2) <= length / 2 + 1e-3
     return xp.where(within[:, None], weights / xp.maximum(weights.sum(axis=1, keepdims=True), 1e-6), 0)
 

@@ -2,13 +2,16 @@ from .augmentation import augment_files
 from .calibration import calibrate_files
 from .cells import tabulate_cells
 from .demo import run_demo
+from .design import design_file
 from .evaluation import evaluate_files, study_files
-from .lab import design_file, league_files, stress_files, sweep_files
 from .maps import unwrap_file
+from .population import fit_manifest
 from .prediction import predict_files
 from .reconstruction import reconstruct_files
-from .simulation import fit_manifest, simulate_file
+from .simulation import simulate_file
+from .sweep import sweep_files
 from .training import pretrain_file, train_files, train_solver_file
+from .trials import league_files, stress_files
 
 __all__ = [
     "augment_files",

@@ -19,7 +19,7 @@ from qpmsim.progress import progress
 from qpmsim.threads import mapped_ahead
 from recon.cells.measurement import MEASURES
 from recon.cells.overlay import overlay
-from recon.maps import open_cell_maps, refuse_blank
+from recon.maps import open_cell_maps
 
 _COLUMNS = {"T": "time", "P": "position"}
 
@@ -40,7 +40,6 @@ def tabulate_cells(
     with open_cell_maps(maps, **reading) as stack, contextlib.ExitStack() as files:
         for path, suffixes in outputs.items():
             check_output(path, overwrite, stack.files, suffixes)
-        refuse_blank(stack)
         assert stack.pixel_um is not None
         pixel_um, (numbers, stacked) = stack.pixel_um, in_time_and_place(stack)
         table_file, picture_file, *masks_file = files.enter_context(whole_files(list(outputs), overwrite))

@@ -10,6 +10,7 @@ import numpy as np
 import scipy
 
 import learn
+from learn.classifiers.base import decisions
 from learn.datasets import Sample, samples_in
 from qpmlab.jobs.lessons import Inputs, Paths
 from qpmsim.files.manifest import write_rows
@@ -42,7 +43,7 @@ def predict_files(
 
 def prediction_rows(samples: Iterable[Sample], classifier: Any, scores: np.ndarray) -> Iterator[dict[str, Any]]:
     classes = classifier.classes_.tolist()
-    columns = {"decision": scores[:, 1] - scores[:, 0]} if len(classes) == 2 else _by_class("decision", classes, scores)
+    columns = {"decision": decisions(scores)} if len(classes) == 2 else _by_class("decision", classes, scores)
     if hasattr(classifier, "predict_proba"):
         columns |= _by_class("probability", classes, scipy.special.softmax(scores, axis=1))
     for index, (cell, label, group, _, source) in enumerate(samples):

@@ -1,4 +1,4 @@
-"""Simulating and fitting populations from file to file."""
+"""Simulating from file to file."""
 
 from pathlib import Path
 from typing import Any
@@ -8,13 +8,12 @@ import numpy as np
 
 import phantoms
 import qpmsim
-import recon
 from qpmlab.jobs.options import given, radians_note
 from qpmsim.files.folders import TIFF_SUFFIXES, image_files
 from qpmsim.files.output import check_output
 from qpmsim.files.tiff_output import write_image
 from qpmsim.files.toml import microscope_table, read_table
-from recon.maps import open_cell_maps, unwrapped
+from recon.maps import unwrapped
 
 
 def simulate_file(
@@ -53,14 +52,3 @@ def simulate_file(
     if camera is None and not ideal:
         note += "; the microscope has no [camera], so there is no shot noise"
     return f"{output}: {len(frames)} x {frames.shape[2]}x{frames.shape[1]} pixels, in {unit}{note}"
-
-
-def fit_manifest(manifest: str | Path, output: str | Path, *, overwrite: bool = False, **options: Any) -> str:
-    """`options` are those of `phantoms.fit_population`. A map without a mask is segmented."""
-    output = Path(output)
-    check_output(output, overwrite, [manifest], (".toml",))
-    population = phantoms.fit_population(manifest, segment=recon.segment, opening=open_cell_maps, **options)
-    population.save(output, overwrite=overwrite)
-    diameters_um = population.table["diameter_um"]["quantiles"]
-    sizes = f"from {diameters_um[0]:.1f} to {diameters_um[-1]:.1f} µm across"
-    return f"{output}: a population of cells {sizes}{radians_note(options)}"

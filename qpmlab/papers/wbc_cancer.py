@@ -23,6 +23,7 @@ from qpmlab.sweeps.settings import Setting
 from qpmlab.sweeps.specimens import Specimen, set_up
 from qpmsim.progress import progress
 from qpmsim.threads import mapped_ahead
+from qpmsim.units import MEDIUM_INDEX
 
 CLASSIFIERS = {
     "Stats of OPL/PL": ("stats-svm", {}),
@@ -210,7 +211,7 @@ def _bumpy_sphere(bump_height: float, scope: qpmsim.Microscope) -> phantoms.Sphe
     y_um, x_um = (np.indices((7, 7)).reshape(2, -1) - 3) * pitch_um
     chords_um = np.sqrt(diameter_um**2 - 4 * (y_um**2 + x_um**2))
     rows = np.broadcast_arrays(0, y_um, x_um, pitch_um, bump_height * contrast * chords_um / pitch_um)
-    return phantoms.Sphere(diameter_um, 1.335 + contrast, inclusions=np.transpose(rows), shape=scope.field_shape)
+    return phantoms.Sphere(diameter_um, MEDIUM_INDEX + contrast, inclusions=np.transpose(rows), shape=scope.field_shape)
 
 
 def _evaluations(cells: CellSet, seed: int) -> dict[str, learn.Evaluation]:

@@ -8,9 +8,7 @@ from typing import Any
 import learn
 import recon
 from qpmsim import Microscope
-from recon.pipeline import is_built_in
-
-OPTIONS = ("method", "background", "planes", "unwrapping", "sign")
+from recon.pipeline import OPTIONS, is_built_in
 
 
 def options_of(methods: Iterable[Any]) -> list[str]:

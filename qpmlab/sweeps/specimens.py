@@ -124,10 +124,7 @@ def _drawn(source: Any, count: int, seed: int, scope: Microscope) -> list[tuple[
         classes, times = len(source.classes), source.time_points
         # Past the end of any dataset, so that no classifier has been trained on them.
         first = MAX_COUNT + -MAX_COUNT % classes
-        rows = (
-            (cell // classes * times + cell // classes % times) * classes + cell % classes
-            for cell in range(first, first + count)
-        )
+        rows = (source.row(cell, cell // classes % times) for cell in range(first, first + count))
         draws, same = [source.draw(seed, row) for row in rows], scope.pixel_um == source.scopes[0].pixel_um
         return [
             (draw.phantom if same else draw.phantom.replace(shape=None), draw.label, str(draw.group)) for draw in draws

@@ -88,10 +88,10 @@ def load_map(path: Sources, *, frame: int | None = None, **reading: Any) -> "qpm
     `docs/formats.md` has the other options.
     """
     with open_maps(path, **reading) as maps:
-        return as_specimen(maps, frame)
+        return one_map(maps, frame)
 
 
-def as_specimen(maps: Stack, frame: int | None = None) -> "qpmsim.OplMap":
+def one_map(maps: Stack, frame: int | None = None) -> "qpmsim.OplMap":
     with within(maps.files[0]):
         if frame is None and len(maps.shape) != 2:
             raise InputError(f"a map is one image, but this is a stack with {maps.layout}; pick one with --frame")

@@ -5,6 +5,7 @@ import scipy
 
 from phantoms import Phantom, Sphere
 from qpmsim import InputError
+from qpmsim.units import MEDIUM_INDEX
 from recon.cells.measurement import measure_cells
 from recon.cells.segmentation import label_cells
 
@@ -12,7 +13,6 @@ Window = tuple[slice, slice]
 
 LARGEST_SIDE_PX = 384
 """Of the window on a plate. Aberrations change across a field, and time grows with it."""
-MEDIUM_INDEX = 1.335
 
 
 def find_bead(opl_um: np.ndarray, pixel_um: float, blur_um: float, known: Sphere | None) -> tuple[Sphere, Window]:

@@ -14,12 +14,12 @@ from qpmsim.checks import Value
 from qpmsim.control import fenced
 from qpmsim.fastmath import power, scaled, smoothstep
 from qpmsim.optics.pupil import Optics
+from qpmsim.units import MEDIUM_INDEX
 from recon.blocks import block_mean, pooled, to_pixels, typical
 from recon.filters import neighbours, over_square
 from recon.interferometry.autofocus import CELL_WINDOW_UM
 from recon.interferometry.refocusing import Padded, refocused_pupil
 
-MEDIUM_INDEX = 1.335
 LARGEST_RADIUS_UM = 15.0
 EXCESS = 0.66
 """Theory has 1/2 at a sphere's rim and 2/3 at its centre; the blur of the rim raises the one to the other."""

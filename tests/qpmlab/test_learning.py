@@ -50,9 +50,11 @@ def test_a_field_gives_a_row_for_each_cell_and_a_lone_cell_one(run):
     speck_um = np.roll(sphere(4.5)[0], (17, 17), (0, 1))
     tifffile.imwrite("field.tif", 1000 * np.pad(np.hstack(cells), 20))
     tifffile.imwrite("lone.tif", 1000 * (cells[1] + speck_um))
+    tifffile.imwrite("bare.tif", np.random.default_rng(0).standard_normal((64, 64), np.float32))
     tifffile.imwrite("blank.tif", np.zeros((64, 64), np.float32))
-    assert "no cell was found in 1 of the images, such as blank.tif" in run(
-        f"predict model field.tif lone.tif blank.tif {NM} -o found.csv"
+    assert "blank.tif: has one value" in run(f"predict model field.tif blank.tif {NM} -o found.csv", fails=True)
+    assert "no cell was found in 1 of the images, such as bare.tif" in run(
+        f"predict model field.tif lone.tif bare.tif {NM} -o found.csv"
     )
     rows = sorted(table("found.csv"), key=lambda row: (row["path"], float(row["x_um"])))
     assert [row["label"] for row in rows] == ["small", "bumpy", "small", "bumpy", "bumpy"]
