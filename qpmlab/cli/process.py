@@ -14,7 +14,7 @@ from qpmlab import compiling
 from qpmlab.cli import main
 from qpmsim.files.output import abandon_outputs
 
-_TRIM_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -4, -8
+_TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8
 
 
 def start() -> NoReturn:
@@ -38,9 +38,13 @@ def start() -> NoReturn:
 
 
 def _keep_freed_memory() -> None:
-    """glibc hands each large array back to the kernel, and clearing its pages again takes a third of the time."""
+    """glibc hands each large array back to the kernel, and clearing its pages again takes a third of the time.
+
+    The very largest still go back, or their gaps would add half to the peak. Before 2.35 only the lower size is taken.
+    """
     if platform.libc_ver()[0] == "glibc":
-        for setting, value in ((_TRIM_THRESHOLD, 2**30), (_MMAP_MAX, 0), (_ARENA_MAX, 1)):
+        sizes = (_MMAP_THRESHOLD, 2**25), (_MMAP_THRESHOLD, 2**27), (_TRIM_THRESHOLD, 2**30)
+        for setting, value in (*sizes, (_ARENA_MAX, 1)):
             ctypes.CDLL(None).mallopt(setting, value)
 
 
