@@ -21,6 +21,7 @@ def start() -> NoReturn:
     gc.set_threshold(100_000)  # Importing and tracing make many objects and little garbage.
     _keep_freed_memory()
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # Its idle threads would spin on the cores that we need.
+    sys.stdout.reconfigure(errors="replace")  # pyright: ignore[reportAttributeAccessIssue]
     compiling.configure()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

@@ -124,6 +124,13 @@ def test_an_output_that_cannot_be_made_is_refused_first(run):
     assert "cannot be made" in run("cells map.npy --unit um --pixel-um 0.3 -o map.npy/a.csv", fails=True)
 
 
+def test_a_terminal_without_a_micro_sign(tmp_path):
+    np.save(tmp_path / "map.npy", OPL_UM)
+    command = [*QPMSIM, *f"unwrap map.npy {RADIANS} -o a.tif".split()]
+    done = subprocess.run(command, cwd=tmp_path, env=os.environ | {"PYTHONIOENCODING": "ascii"}, capture_output=True)
+    assert (done.returncode, b" ?m" in done.stdout) == (0, True)
+
+
 def test_a_full_disk(tmp_path):
     np.save(tmp_path / "map.npy", OPL_UM)
     limited = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000)); " + QPMSIM[2]

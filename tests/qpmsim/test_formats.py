@@ -253,6 +253,14 @@ def test_a_file_that_is_cut_short_is_never_read_short(tmp_path, name, kept):
         read_images(path)
 
 
+@pytest.mark.parametrize("layout", [{"compression": "lzw"}, {"tile": (16, 16)}])
+def test_a_last_strip_or_tile_that_lacks_its_end(tmp_path, layout):
+    tifffile.imwrite(path := tmp_path / "a.tif", LAPSE.reshape(-1, 20, 30)[0], **layout)
+    path.write_bytes(path.read_bytes()[:-8])
+    with pytest.raises(qpmsim.InputError, match="is cut short"):
+        read_images(path)
+
+
 def test_sizes_past_the_limits_are_refused_unread(tmp_path):
     for shape in ((20_000, 20_000), (2 * 10**6, 16, 16)):
         zarr.create_array(tmp_path / "a.zarr", shape=shape, dtype="f4", overwrite=True)

@@ -21,6 +21,7 @@ from qpmsim.files.records import refuse_newer
 FORMAT_VERSION = 1
 """Of the record in the TIFFs that qpmsim writes."""
 _PHASICS_SETTINGS, _PHASICS_MOST, _PHASICS_LEAST = 61238, 61242, 61243
+_CUT_SHORT = "the file is cut short; copy or save it again"
 
 
 @contextlib.contextmanager
@@ -61,13 +62,20 @@ def _refuse_cut_short(tiff: tifffile.TiffFile) -> None:
     lost_pages = (tiff.imagej_metadata or {}).get("images", 0) > pages and tiff.series[0].kind == "generic"
     lost_description = not first.description and number_at(first.offset, tiff.tiff.tagnosize) > len(first.tags)
     if goes_on or lost_pages or lost_description:
-        raise InputError("the file is cut short; copy or save it again")
+        raise InputError(_CUT_SHORT)
     for series in (each for each in tiff.series if each.kind in ("ome", "mmstack")):
         if missing := sum(page is None or not page.dataoffsets[0] for page in series):
             raise InputError(
                 f"{missing:,} of its {len(series):,} planes are missing; keep all the files of an acquisition in one "
                 "folder, and save what there is of an interrupted one as a new stack"
             )
+
+
+def _whole(page: Any) -> Any:
+    """The page, if all its strips or tiles lie within its file. Newer tifffile pads those that do not."""
+    if max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=False)), default=0) > page.parent.filehandle.size:
+        raise InputError(_CUT_SHORT)
+    return page
 
 
 def _companions(tiff: tifffile.TiffFile) -> tuple[Path, ...]:
@@ -102,7 +110,7 @@ def _page(tiff: tifffile.TiffFile, series: Any, number: int) -> np.ndarray:
             if (file := series[number].parent.filehandle).closed:
                 file.open()
                 companion.callback(file.close)
-            return tiff.asarray(key=number, series=series)
+            return _whole(series[number]).asarray()
     size = series.keyframe.size  # ImageJ lists only the first page of a large file.
     start = series.dataoffset + number * size * series.dtype.itemsize
     return series.parent.filehandle.read_array(tiff.byteorder + series.dtype.char, size, start)
@@ -116,7 +124,7 @@ def _phasics(tiff: tifffile.TiffFile) -> Stored:
         return next((float(value.replace(",", ".")) for name, value in pairs if name.startswith(start)), 0.0)
 
     wavelength_um, magnification = setting("Lambda(nm)") / 1000, setting("Grandissement")
-    page: Any = tiff.pages[1 if wavelength_um else 2].aspage()
+    page: Any = _whole(tiff.pages[1 if wavelength_um else 2].aspage())
     least, most, full_scale = (page.tags[code].value for code in (_PHASICS_LEAST, _PHASICS_MOST, "MaxSampleValue"))
     opl_um = functools.cache(lambda: (least + page.asarray() * ((most - least) / full_scale)) * (wavelength_um or 1e-3))
     # At a magnification of 1 nobody has set it, and the size is the camera's own.
