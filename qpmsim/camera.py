@@ -56,7 +56,18 @@ class Camera(Settings):
 def _expose(camera: Camera, light: jax.Array, key: jax.Array, silent: bool) -> jax.Array:
     if light.ndim > 2 and light.size > _AT_ONCE:
         return jax.lax.map(lambda one: _expose(camera, *one, silent), (light, jax.random.split(key, len(light))))
-    normals = jax.random.normal(key, (1 if silent else 2, *light.shape))
+    return counted(camera, light, noise_draws(key, light.shape, silent))
+
+
+@functools.partial(jax.jit, static_argnames=("shape", "silent"))
+def noise_draws(key: jax.Array, shape: tuple[int, ...], silent: bool = False) -> jax.Array:
+    """Standard normals for the shot noise and, unless the camera is `silent`, for the read noise."""
+    return jax.random.normal(key, (1 if silent else 2, *shape))
+
+
+@jax.jit
+def counted(camera: Camera, light: jax.Array, normals: jax.Array) -> jax.Array:
+    """The same draws serve any camera and any light, and take longer to make than the counts do."""
     electrons = poisson(camera.photons * jnp.maximum(light, 0), normals[0])
     if camera.full_well_e is not None:
         electrons = jnp.minimum(electrons, camera.full_well_e)

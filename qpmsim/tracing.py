@@ -38,6 +38,19 @@ def product(left: Any, right: Any) -> Any:
     return np.matmul(left, right)
 
 
+def ascending(values: Any) -> Any:
+    """Floats in order, with NaN last and no gradient. On a CPU, XLA sorts their bits several times as fast."""
+    if not is_traced(values):
+        return np.sort(values)
+    xp, whole = array_module(values), np.iinfo(f"i{values.dtype.itemsize}")
+
+    def reflected(bits: Any) -> Any:
+        return xp.where(bits < 0, bits ^ whole.max, bits)
+
+    keys = xp.where(xp.isnan(values), whole.max, reflected(held(values).view(whole.dtype)))
+    return reflected(xp.sort(keys, stable=False)).view(values.dtype)
+
+
 def histogram(bins: Any, count: int, weights: Any) -> Any:
     """The sum of the weights in each of `count` bins."""
     if is_traced(bins, weights):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from qpmsim.checks import Value
-from qpmsim.tracing import array_module, held, product
+from qpmsim.tracing import array_module, ascending, held, product
 
 BLOCK = 4
 
@@ -37,5 +37,5 @@ def typical(image: Value, quantile: float, samples: int = 4000) -> Value:
     stride = max(1, int((image.size / samples) ** 0.5))
     xp, sample = array_module(image), held(image[::stride, ::stride]).ravel()
     place = quantile * (xp.maximum((sample == sample).sum(), 1) - 1).astype(np.float32)
-    below, above = xp.sort(sample)[xp.stack([xp.floor(place), xp.ceil(place)]).astype(int)]
+    below, above = ascending(sample)[xp.stack([xp.floor(place), xp.ceil(place)]).astype(int)]
     return below + (place % 1).astype(sample.dtype) * (above - below)

@@ -23,6 +23,7 @@ from qpmlab.sweeps.solvers import solver
 from qpmlab.sweeps.specimens import Setup, Specimen
 from qpmsim import InputError, Microscope, Plan
 from qpmsim.batching import stacked
+from qpmsim.camera import counted, noise_draws
 from qpmsim.files.toml import microscope_table
 from recon.pipeline import is_built_in
 from recon.recording import MOST_SATURATED
@@ -124,8 +125,9 @@ class Bench:
             )
         )
         truth = jax.device_get(phantom.truth(pixel_um))
+        normals = noise_draws(jax.random.wrap_key_data(camera_key), lights.shape[1:])
         for light, indices in zip(lights, by_optics.values(), strict=False):
-            frames_at = functools.cache(functools.partial(self._exposed, light, camera_key))
+            frames_at = functools.cache(functools.partial(self._exposed, light, normals))
             for index in indices:
                 with _recorded(rows[index]):
                     opl_um = self._solved(frames_at(changes_of(points[index], "true")), points[index])
@@ -156,10 +158,10 @@ class Bench:
         traced = {path: np.asarray(value, np.float32) for path, value in changes if path in self._traced}
         return tuple(pair for pair in changes if pair[0] not in traced), traced
 
-    def _exposed(self, light: np.ndarray, key: np.ndarray, changes: Changes) -> np.ndarray:
+    def _exposed(self, light: np.ndarray, normals: jax.Array, changes: Changes) -> np.ndarray:
         if (camera := self._scope(changes).camera) is None:
             return light
-        counts = np.asarray(stages.exposed(camera, light, key))
+        counts = np.asarray(counted(camera, light, normals))
         if max(map(np.count_nonzero, counts >= np.float32(camera.saturation_counts))) > MOST_SATURATED * counts[0].size:
             raise InputError("the frames are saturated; lower `photons`, or raise `gain_e_per_count`")
         return counts

@@ -38,11 +38,6 @@ def on_sensor(phantom: Phantom, traced: dict[str, Any], key: jax.Array, scope: C
     return jax.vmap(of_lane, out_axes=(0, None), axis_size=lanes)(traced)
 
 
-@jax.jit
-def exposed(camera: Any, light: jax.Array, key: jax.Array) -> jax.Array:
-    return camera.expose(light, jax.random.wrap_key_data(key))
-
-
 @functools.partial(jax.jit, static_argnames=("scope", "options"))
 def solved(frames: jax.Array, traced: dict[str, Any], scope: Compiled, options: Changes) -> jax.Array:
     return solver(**dict(options))(frames, scope.at(traced))

@@ -1,7 +1,9 @@
 import jax
 import numpy as np
+import pytest
 
 from qpmsim.fastmath import angle, phasor, sinc
+from qpmsim.tracing import ascending
 
 TURNS = np.linspace(-300, 300, 100_003, dtype=np.float32)
 EXACT = np.exp(2j * np.pi * TURNS.astype(float))
@@ -25,3 +27,11 @@ def test_angle_and_its_gradient():
     turns = np.linspace(-0.499, 0.499, 2001, dtype=np.float32)
     np.testing.assert_allclose(angle(3 * phasor(turns)), 2 * np.pi * turns, atol=2e-6)
     np.testing.assert_allclose(jax.vmap(jax.grad(lambda turn: angle(3 * phasor(turn))))(turns), 2 * np.pi, rtol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_sorting_by_bits_is_numpys_order(dtype):
+    odd = [np.nan, -np.nan, np.inf, -np.inf, 0, -1e-30, 1e-30]
+    values = np.append(odd, np.random.default_rng(0).standard_normal(200)).astype(dtype)
+    with jax.enable_x64(dtype == np.float64):
+        np.testing.assert_array_equal(jax.jit(ascending)(values), np.sort(values), strict=True)
