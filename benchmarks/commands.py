@@ -104,7 +104,7 @@ COMMANDS = {
 
 
 def run(command, cache="setup-cache"):
-    """Seconds, and peak gigabytes."""
+    """Seconds, and peak gigabytes. Compiled code is kept in the folder `cache`, never in the user's."""
     environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(Path(cache).absolute())}
     line, start = [Path(sys.executable).with_name("qpmsim"), *command.split()], time.perf_counter()
     with subprocess.Popen(line, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:

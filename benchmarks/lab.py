@@ -3,13 +3,13 @@
 The data is synthetic.
 """
 
+import contextlib
 import itertools
 import os
 import subprocess
 import sys
 import tempfile
 import time
-from pathlib import Path
 
 import jax
 import numpy as np
@@ -19,6 +19,7 @@ import phantoms
 import qpmlab
 import qpmsim
 import recon
+from benchmarks.commands import run
 from benchmarks.speed import seconds
 
 AXES = {
@@ -27,16 +28,14 @@ AXES = {
     "photons": np.geomspace(100, 10_000, 5),
 }
 CELLS, LOOPED = 20, 4
+WORKER_FLAGS = "--host 127.0.0.1 --nthreads 1 --no-nanny"
 
 
-def trained(folder):
+def trained():
     """In another process, so that this one has compiled nothing."""
-    for command in (
-        f"generate wbc-cancer --count 200 -o {folder}/cells",
-        f"train {folder}/cells --model hog-svm -o {folder}/model",
-    ):
-        subprocess.run([Path(sys.executable).with_name("qpmsim"), *command.split()], check=True, capture_output=True)
-    return learn.load_model(f"{folder}/model")
+    run("generate wbc-cancer --count 200 -o cells")
+    run("train cells --model hog-svm -o model")
+    return learn.load_model("model")
 
 
 def loop(model, cells):
@@ -56,8 +55,8 @@ def loop(model, cells):
 
 
 def sweep():
-    with tempfile.TemporaryDirectory() as folder:
-        model = trained(folder)
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        model = trained()
         print(
             "sweep, first call: "
             f"{seconds(lambda: qpmlab.sweep('wbc-cancer', AXES, classifier=model, repeats=CELLS)):.1f} s"
@@ -69,11 +68,8 @@ def sweep():
             "cells"
         )
         flags = "--vary bump_height=0:0.14:8 --vary focus_um=-4:4:9 --vary photons=100:10000:5:log"
-        command = [
-            Path(sys.executable).with_name("qpmsim"),
-            *f"sweep wbc-cancer {flags} --classifier {folder}/model -o {folder}/out".split(),
-        ]
-        print(f"the command: {seconds(lambda: subprocess.run(command, check=True, capture_output=True)):.1f} s")
+        command_s, _ = run(f"sweep wbc-cancer {flags} --classifier model -o out", "empty-cache")
+        print(f"the command: {command_s:.1f} s")
 
 
 def cluster():
@@ -86,17 +82,7 @@ def cluster():
             n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0", silence_logs=50
         ) as started:
             address = started.scheduler_address
-            worker = [
-                sys.executable,
-                "-m",
-                "distributed.cli.dask_worker",
-                address,
-                "--host",
-                "127.0.0.1",
-                "--nthreads",
-                "1",
-                "--no-nanny",
-            ]
+            worker = [sys.executable, *f"-m distributed.cli.dask_worker {address} {WORKER_FLAGS}".split()]
             workers = [
                 subprocess.Popen(["taskset", "-c", str(core), *worker], stderr=subprocess.DEVNULL)
                 for core in cores[:count]
